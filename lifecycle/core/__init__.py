@@ -1,0 +1,1 @@
+"""The pure part: no clock, I/O, randomness or global state."""

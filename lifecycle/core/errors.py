@@ -1,0 +1,60 @@
+"""What we raise. Nothing has been written when one of these is raised."""
+
+from collections.abc import Iterable
+
+
+class LifecycleError(Exception):
+    """The base of our errors. The message names the place, the value and the way out."""
+
+
+class PolicyError(LifecycleError, ValueError):
+    """A policy, a request or a value in one makes no sense."""
+
+
+class UnknownJob(LifecycleError):
+    """The store has no job with that id."""
+
+
+class InvalidFact(LifecycleError, ValueError):
+    """What was reported cannot be true of this job, or cannot be stored."""
+
+
+class NotDue(InvalidFact):
+    """The submission is not due, perhaps because another caller has claimed it."""
+
+
+class StoreError(LifecycleError):
+    """The store cannot be opened, read or written."""
+
+
+class DamagedLog(StoreError):
+    """One job's log cannot be read. Other jobs are not affected."""
+
+    def __init__(self, job: str, problem: str) -> None:
+        super().__init__(job, problem)
+        self.job = job
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"the log of job {quoted(self.job)} cannot be read: {self.problem}"
+
+
+def quoted(value: object) -> str:
+    """Show a user's value in a message: short, on one line, with control characters escaped."""
+    text = value if isinstance(value, str) else repr(value)
+    if len(text) > 80:
+        text = text[:77] + "..."
+    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return f'"{text}"' if isinstance(value, str) else text
+
+
+def suggestion(wrong: object, valid: Iterable[str]) -> str:
+    """Return a sentence that names the nearest valid name, or else the valid names."""
+    from difflib import get_close_matches
+
+    names = [str(name) for name in valid]
+    if near := get_close_matches(str(wrong)[:80].lower(), names, n=1):
+        return f"Did you mean {quoted(near[0])}?"
+    if not names:
+        return "There are none."
+    return f"Choose from {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
