@@ -1,0 +1,220 @@
+"""A store that lasts as long as its process. It is also the plainest statement of the contract."""
+
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from lifecycle.store import forks, refusals
+from lifecycle.store.base import Append, Holder, Lease, Listing
+
+
+class _Job:
+    __slots__ = ("epoch", "external_ids", "holder", "listing", "number", "records")
+
+    def __init__(self, number: int, holder: str | None) -> None:
+        self.number = number
+        self.records: list[bytes] = []
+        self.listing: Listing | None = None
+        self.external_ids: set[str] = set()
+        self.holder = holder
+        self.epoch = 0 if holder is None else 1
+
+
+class MemoryStore:
+    """*clock* is the store's clock, by which leases run out. A forked child gets its own copy."""
+
+    name = "memory:"
+
+    def __init__(self, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+        self._clock = clock
+        self._mutex = threading.Lock()
+        self._closed = False
+        self._created = 0
+        self._jobs: dict[str, _Job] = {}
+        self._unsettled: set[str] = set()
+        self._by_external_id: dict[str, dict[str, None]] = {}
+        self._policies: dict[str, bytes] = {}
+        self._terms: dict[str, tuple[Holder, datetime]] = {}
+        forks.watch(self)
+
+    def append(self, *appends: Append) -> None:
+        with self._lock():
+            self._admit(appends)
+            for append in appends:
+                self._write(append)
+
+    def _admit(self, appends: Sequence[Append]) -> None:
+        ends: dict[str, int] = {}
+        for append in appends:
+            if append.lease is not None and not self._stands(append.lease):
+                raise refusals.lease_lost(append.job)
+            if ends.get(append.job, self._end(append.job)) != append.after:
+                raise refusals.conflict(append.job, append.after)
+            ends[append.job] = append.after + len(append.records)
+
+    def _write(self, append: Append) -> None:
+        for digest, content in append.policies:
+            self._policies.setdefault(digest, content)
+        if append.after == 0:
+            if not append.records:
+                return
+            self._created += 1
+            self._jobs[append.job] = _Job(self._created, append.holder)
+        self._jobs[append.job].records += append.records
+        if append.relist or append.after == 0:
+            self._list(append.job, append.listing)
+        for external_id in append.external_ids:
+            self._link(append.job, external_id)
+
+    def read(self, job: str, after: int = 0) -> Sequence[tuple[int, bytes]]:
+        with self._lock():
+            found = self._jobs.get(job)
+            return list(enumerate(found.records[after:], after + 1)) if found else []
+
+    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Sequence[tuple[int, bytes]]]]:
+        with self._lock():
+            jobs = self._oldest_first(self._unsettled) if unsettled else list(self._jobs)
+        for job in jobs:
+            if log := self.read(job):
+                yield job, log
+
+    def find(self, external_id: str) -> Sequence[str]:
+        with self._lock():
+            return list(reversed(self._by_external_id.get(external_id, {})))
+
+    def policy(self, digest: str) -> bytes | None:
+        with self._lock():
+            return self._policies.get(digest)
+
+    def indexed(self, job: str) -> tuple[Listing | None, Collection[str]]:
+        with self._lock():
+            found = self._jobs.get(job)
+            return (found.listing, set(found.external_ids)) if found else (None, set())
+
+    def reindex(
+        self, job: str, seq: int, listing: Listing | None, external_ids: Collection[str]
+    ) -> None:
+        with self._lock():
+            if job not in self._jobs or self._end(job) != seq:
+                raise refusals.conflict(job, seq)
+            self._list(job, listing)
+            had = self._jobs[job].external_ids
+            for external_id in had.difference(external_ids):
+                self._unlink(job, external_id)
+            for external_id in set(external_ids) - had:
+                self._link(job, external_id)
+
+    def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
+        removed = []
+        with self._lock():
+            for job, seq in jobs:
+                if job in self._jobs and self._end(job) == seq:
+                    for external_id in list(self._jobs[job].external_ids):
+                        self._unlink(job, external_id)
+                    self._unsettled.discard(job)
+                    del self._jobs[job]
+                    removed.append(job)
+        return removed
+
+    def check(self) -> Sequence[str]:
+        with self._lock():
+            return []
+
+    def heartbeat(self, holder: Holder, term: timedelta) -> None:
+        with self._lock():
+            self._terms[holder.id] = (holder, self._clock() + term)
+
+    def holders(self) -> Sequence[Holder]:
+        with self._lock():
+            return [holder for holder, _ in self._terms.values() if self._lives(holder.id)]
+
+    def claim(self, holder: Holder, limit: int, job: str | None = None) -> Sequence[Lease]:
+        with self._lock():
+            if not self._lives(holder.id):
+                return []
+            wanted = self._unsettled if job is None else self._unsettled & {job}
+            free = self._oldest_first([name for name in wanted if self._is_free(name, holder)])
+            leases = []
+            for name in islice(free, max(limit, 0)):
+                claimed = self._jobs[name]
+                claimed.holder = holder.id
+                claimed.epoch += 1
+                leases.append(Lease(name, holder.id, claimed.epoch))
+            return leases
+
+    def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
+        with self._lock():
+            names = [name for name in self._unsettled if self._jobs[name].holder == holder]
+            return [
+                (Lease(name, holder, self._jobs[name].epoch), self._end(name))
+                for name in self._oldest_first(names)
+            ]
+
+    def hand_back(self, holder: str, jobs: Collection[str] | None = None) -> None:
+        with self._lock():
+            for name in self._unsettled if jobs is None else self._unsettled.intersection(jobs):
+                if self._jobs[name].holder == holder:
+                    self._jobs[name].holder = None
+            if jobs is None:
+                self._terms.pop(holder, None)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def before_fork(self) -> None:
+        self._mutex.acquire()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        self._mutex.release()
+
+    def _lock(self) -> threading.Lock:
+        if self._closed:
+            raise refusals.closed("memory")
+        return self._mutex
+
+    def _end(self, job: str) -> int:
+        return len(self._jobs[job].records) if job in self._jobs else 0
+
+    def _oldest_first(self, jobs: Collection[str]) -> list[str]:
+        return sorted(jobs, key=lambda job: self._jobs[job].number)
+
+    def _list(self, job: str, listing: Listing | None) -> None:
+        self._jobs[job].listing = listing
+        if listing is None:
+            self._jobs[job].holder = None
+            self._unsettled.discard(job)
+        else:
+            self._unsettled.add(job)
+
+    def _link(self, job: str, external_id: str) -> None:
+        self._jobs[job].external_ids.add(external_id)
+        jobs = self._by_external_id.setdefault(external_id, {})
+        jobs.pop(job, None)
+        jobs[job] = None
+
+    def _unlink(self, job: str, external_id: str) -> None:
+        self._jobs[job].external_ids.remove(external_id)
+        del self._by_external_id[external_id][job]
+        if not self._by_external_id[external_id]:
+            del self._by_external_id[external_id]
+
+    def _lives(self, holder: str | None) -> bool:
+        return holder in self._terms and self._terms[holder][1] > self._clock()
+
+    def _stands(self, lease: Lease) -> bool:
+        job = self._jobs.get(lease.job)
+        return (
+            job is not None
+            and (job.holder, job.epoch) == (lease.holder, lease.epoch)
+            and self._lives(lease.holder)
+        )
+
+    def _is_free(self, name: str, claimant: Holder) -> bool:
+        job = self._jobs[name]
+        return (
+            job.listing is not None
+            and job.listing.claimable
+            and job.listing.host in (None, claimant.host)
+            and not self._lives(job.holder)
+        )

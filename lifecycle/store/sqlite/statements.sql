@@ -1,0 +1,124 @@
+-- The keys of job N's records lie between N << 32 and that plus 0xFFFFFFFF.
+
+-- name: locate
+SELECT number, coalesce((
+    SELECT max(key) FROM records WHERE key BETWEEN number << 32 AND (number << 32) + 0xFFFFFFFF
+) & 0xFFFFFFFF, 0)
+FROM jobs WHERE id = ?;
+
+-- name: lease_stands
+SELECT 1 FROM jobs JOIN holders ON holders.id = jobs.holder
+WHERE jobs.id = ? AND holder = ? AND epoch = ? AND expires_us > ?;
+
+-- name: add_job
+INSERT INTO jobs (id, claimable, host, holder, epoch) VALUES (?, ?, ?, ?, ?);
+
+-- name: add_record
+INSERT INTO records (key, data) VALUES (?, ?);
+
+-- name: list
+UPDATE jobs SET claimable = ?2, host = ?3
+WHERE number = ?1 AND (claimable IS NOT ?2 OR host IS NOT ?3);
+
+-- name: unlist
+UPDATE jobs SET claimable = NULL, host = NULL, holder = NULL
+WHERE number = ? AND claimable IS NOT NULL;
+
+-- name: add_external_id
+INSERT OR REPLACE INTO external_ids (job, external_id, turn)
+VALUES (?1, ?2, coalesce((SELECT max(turn) FROM external_ids WHERE external_id = ?2), 0) + 1);
+
+-- name: add_policy
+INSERT OR IGNORE INTO policies (digest, content) VALUES (?, ?);
+
+-- name: read
+-- Damage can change a value's type. It is for the checksum to refuse, not for the driver.
+SELECT key & 0xFFFFFFFF, coalesce(CAST(data AS BLOB), x'')
+FROM jobs JOIN records ON key BETWEEN (number << 32) + ?2 + 1 AND (number << 32) + 0xFFFFFFFF
+WHERE id = ?1 ORDER BY key;
+
+-- name: log
+SELECT key & 0xFFFFFFFF, coalesce(CAST(data AS BLOB), x'')
+FROM records WHERE key BETWEEN ?1 << 32 AND (?1 << 32) + 0xFFFFFFFF ORDER BY key;
+
+-- name: newest_job
+SELECT coalesce(max(number), 0) FROM jobs;
+
+-- name: jobs
+SELECT number, id FROM jobs WHERE number > ? AND number <= ? ORDER BY number LIMIT ?;
+
+-- name: unsettled_jobs
+SELECT number, id FROM jobs INDEXED BY unsettled_jobs
+WHERE claimable IS NOT NULL AND number > ? AND number <= ? ORDER BY number LIMIT ?;
+
+-- name: find
+SELECT id FROM external_ids JOIN jobs ON number = job WHERE external_id = ? ORDER BY turn DESC;
+
+-- name: policy
+SELECT CAST(content AS BLOB) FROM policies WHERE digest = ?;
+
+-- name: indexed
+SELECT claimable, host, external_id FROM jobs LEFT JOIN external_ids ON job = number WHERE id = ?;
+
+-- name: external_ids
+SELECT external_id FROM external_ids WHERE job = ?;
+
+-- name: delete_external_id
+DELETE FROM external_ids WHERE job = ? AND external_id = ?;
+
+-- name: delete_external_ids
+DELETE FROM external_ids WHERE job = ?;
+
+-- name: delete_records
+DELETE FROM records WHERE key BETWEEN ?1 << 32 AND (?1 << 32) + 0xFFFFFFFF;
+
+-- name: delete_job
+DELETE FROM jobs WHERE number = ?;
+
+-- name: strays
+SELECT 'records', count(*) FROM records WHERE key >> 32 NOT IN (SELECT number FROM jobs)
+UNION ALL
+SELECT 'external ids', count(*) FROM external_ids WHERE job NOT IN (SELECT number FROM jobs);
+
+-- name: forget_expired_holders
+DELETE FROM holders WHERE expires_us <= ?;
+
+-- name: heartbeat
+INSERT OR REPLACE INTO holders (id, host, process, expires_us) VALUES (?, ?, ?, ?);
+
+-- name: holders
+SELECT id, host, process FROM holders WHERE expires_us > ? ORDER BY id;
+
+-- name: next_lease_holder
+SELECT min(holder) FROM jobs INDEXED BY leased_jobs WHERE holder > ?;
+
+-- name: free_jobs
+SELECT number, id, epoch FROM jobs INDEXED BY free_jobs
+WHERE claimable = 1 AND holder IS NULL AND host IS ? ORDER BY number LIMIT ?;
+
+-- name: jobs_left_by
+SELECT number, id, epoch FROM jobs INDEXED BY leased_jobs
+WHERE claimable = 1 AND holder = ? AND host IS ? ORDER BY number LIMIT ?;
+
+-- name: job_if_free
+SELECT number, id, epoch FROM jobs
+WHERE id = ?1 AND claimable = 1 AND (host IS NULL OR host = ?2)
+  AND NOT EXISTS (SELECT 1 FROM holders WHERE holders.id = holder AND expires_us > ?3);
+
+-- name: lease
+UPDATE jobs SET holder = ?, epoch = epoch + 1 WHERE number = ?;
+
+-- name: held
+SELECT id, epoch, coalesce((
+    SELECT max(key) FROM records WHERE key BETWEEN number << 32 AND (number << 32) + 0xFFFFFFFF
+) & 0xFFFFFFFF, 0)
+FROM jobs INDEXED BY leased_jobs WHERE holder = ? ORDER BY number;
+
+-- name: hand_back
+UPDATE jobs SET holder = NULL WHERE id = ?2 AND +holder = ?1;
+
+-- name: hand_back_all
+UPDATE jobs SET holder = NULL WHERE holder = ?;
+
+-- name: forget_holder
+DELETE FROM holders WHERE id = ?;

@@ -1,0 +1,274 @@
+"""The store's contract in SQL."""
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from lifecycle.core.errors import StoreError, quoted
+from lifecycle.store import forks, refusals
+from lifecycle.store.base import Append, Conflict, Holder, Lease, LeaseLost, Listing
+from lifecycle.store.sqlite import file
+from lifecycle.store.sqlite.access import ReadOnly, ReadWrite
+from lifecycle.store.sqlite.group import GroupCommit, Ticket
+from lifecycle.store.statements import named_statements, text_beside
+
+SQL = named_statements(text_beside(__file__, "statements.sql"))
+
+Log = Sequence[tuple[int, bytes]]
+
+# A scan holds this much at a time, plus one log.
+_BATCH_JOBS = 256
+_BATCH_BYTES = 1 << 20
+
+
+class SQLiteStore:
+    def __init__(self, path: str, *, read_only: bool = False, create: bool = True) -> None:
+        if "\0" in path:
+            raise StoreError(f"{quoted(path)}: a file's name cannot hold a NUL.")
+        self._file = ReadOnly(path) if read_only else ReadWrite(path, create=create)
+        self._group = GroupCommit()
+        forks.watch(self)
+
+    @property
+    def name(self) -> str:
+        return self._file.name
+
+    def append(self, *appends: Append) -> None:
+        self._group.submit(appends, self._commit)
+
+    def _commit(self, group: list[Ticket]) -> None:
+        try:
+            self._file.write(partial(_append_group, group))
+        except Exception as error:
+            if len(group) > 1:  # the fault may be one caller's, such as a record too big to fit
+                for ticket in group:
+                    self._commit([ticket])
+                return
+            group[0].error = error
+        for ticket in group:
+            ticket.done = True
+
+    def read(self, job: str, after: int = 0) -> Log:
+        return self._rows("read", job, after)
+
+    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Log]]:
+        statement = SQL["unsettled_jobs" if unsettled else "jobs"]
+        [(newest,)] = self._rows("newest_job")
+        reached = 0
+        while reached < newest:
+            reached, batch = self._file.read(partial(_next_batch, statement, reached, newest))
+            yield from batch
+
+    def find(self, external_id: str) -> Sequence[str]:
+        return [job for (job,) in self._rows("find", external_id)]
+
+    def policy(self, digest: str) -> bytes | None:
+        return next((content for (content,) in self._rows("policy", digest)), None)
+
+    def indexed(self, job: str) -> tuple[Listing | None, Collection[str]]:
+        rows = self._rows("indexed", job)
+        claimable, host, _ = rows[0] if rows else (None, None, None)
+        listing = None if claimable is None else Listing(bool(claimable), host)
+        return listing, {external_id for _, _, external_id in rows if external_id is not None}
+
+    def reindex(
+        self, job: str, seq: int, listing: Listing | None, external_ids: Collection[str]
+    ) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            number, end = _locate(db, job)
+            if number is None or end != seq:
+                raise refusals.conflict(job, seq)
+            _list(db, number, listing)
+            had = {external_id for (external_id,) in db.execute(SQL["external_ids"], (number,))}
+            wanted = set(external_ids)
+            db.executemany(SQL["delete_external_id"], [(number, each) for each in had - wanted])
+            db.executemany(SQL["add_external_id"], [(number, each) for each in wanted - had])
+
+        self._file.write(work)
+
+    def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
+        def work(db: sqlite3.Connection) -> list[str]:
+            removed = []
+            for job, seq in jobs:
+                number, end = _locate(db, job)
+                if number is not None and end == seq:
+                    for statement in ("delete_records", "delete_external_ids", "delete_job"):
+                        db.execute(SQL[statement], (number,))
+                    removed.append(job)
+            return removed
+
+        return self._file.write(work)
+
+    def check(self) -> Sequence[str]:
+        return self._file.read(_check)
+
+    def heartbeat(self, holder: Holder, term: timedelta) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            now = _now_us()
+            db.execute(SQL["forget_expired_holders"], (now,))
+            if self._file.network_filesystem:
+                self._require_only_host(holder, db.execute(SQL["holders"], (now,)).fetchall())
+            db.execute(SQL["heartbeat"], (*holder, now + term // timedelta(microseconds=1)))
+
+        self._file.write(work)
+
+    def _require_only_host(self, holder: Holder, live: list[tuple[str, str, str]]) -> None:
+        for _, host, _ in live:
+            if host != holder.host:
+                raise StoreError(
+                    f"{self.name}: a handler on {quoted(host)} is using this store, and on "
+                    f"{self._file.network_filesystem} only one host at a time can. "
+                    "Stop that handler, or use PostgreSQL."
+                )
+
+    def holders(self) -> Sequence[Holder]:
+        return [Holder(*row) for row in self._rows("holders", _now_us())]
+
+    def claim(self, holder: Holder, limit: int, job: str | None = None) -> Sequence[Lease]:
+        def work(db: sqlite3.Connection) -> list[Lease]:
+            now = _now_us()
+            live = {row[0] for row in db.execute(SQL["holders"], (now,))}
+            if holder.id not in live or limit <= 0:
+                return []
+            if job is None:
+                free = _oldest_free(db, holder.host, live, limit)
+            else:
+                free = db.execute(SQL["job_if_free"], (job, holder.host, now)).fetchall()
+            db.executemany(SQL["lease"], [(holder.id, number) for number, _, _ in free])
+            return [Lease(name, holder.id, epoch + 1) for _, name, epoch in free]
+
+        return self._file.write(work)
+
+    def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
+        return [(Lease(job, holder, epoch), end) for job, epoch, end in self._rows("held", holder)]
+
+    def hand_back(self, holder: str, jobs: Collection[str] | None = None) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            if jobs is None:
+                db.execute(SQL["hand_back_all"], (holder,))
+                db.execute(SQL["forget_holder"], (holder,))
+            else:
+                db.executemany(SQL["hand_back"], [(holder, job) for job in jobs])
+
+        self._file.write(work)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:  # what the parent's threads were waiting to append is the parent's to write
+            self._group = GroupCommit()
+
+    def _rows(self, statement: str, *values: object) -> list[Any]:
+        return self._file.read(lambda db: db.execute(SQL[statement], values).fetchall())
+
+
+def _now_us() -> int:
+    return time.time_ns() // 1000
+
+
+def _append_group(group: list[Ticket], db: sqlite3.Connection) -> None:
+    for ticket in group:
+        # A lone append is refused before it has written anything, and so has nothing to undo.
+        several = len(ticket.appends) > 1
+        ticket.error = None
+        if several:
+            db.execute("SAVEPOINT ticket")
+        try:
+            for append in ticket.appends:
+                _append(db, append)
+        except (Conflict, LeaseLost) as refusal:
+            ticket.error = refusal
+            if several:
+                db.execute("ROLLBACK TO ticket")
+        if several:
+            db.execute("RELEASE ticket")
+
+
+def _append(db: sqlite3.Connection, append: Append) -> None:
+    job, after, records, listing, relist, external_ids, policies, lease, holder = append
+    if lease is not None and not db.execute(SQL["lease_stands"], (*lease, _now_us())).fetchall():
+        raise refusals.lease_lost(job)
+    number, end = _locate(db, job)
+    if end != after:
+        raise refusals.conflict(job, after)
+    if policies:
+        db.executemany(SQL["add_policy"], policies)
+    if number is None:
+        if not records:
+            return
+        row = (*listing, holder, holder is not None) if listing else (None, None, None, 0)
+        number = db.execute(SQL["add_job"], (job, *row)).lastrowid
+        assert number is not None
+    elif relist:
+        _list(db, number, listing)
+    db.executemany(SQL["add_record"], enumerate(records, (number << 32) + after + 1))
+    for external_id in external_ids:
+        db.execute(SQL["add_external_id"], (number, external_id))
+
+
+def _locate(db: sqlite3.Connection, job: str) -> tuple[int | None, int]:
+    """Return the job's number, and the seq at which its log ends."""
+    rows: list[tuple[int, int]] = db.execute(SQL["locate"], (job,)).fetchall()
+    return rows[0] if rows else (None, 0)
+
+
+def _list(db: sqlite3.Connection, number: int, listing: Listing | None) -> None:
+    if listing is None:
+        db.execute(SQL["unlist"], (number,))
+    else:
+        db.execute(SQL["list"], (number, *listing))
+
+
+def _next_batch(
+    statement: str, after: int, newest: int, db: sqlite3.Connection
+) -> tuple[int, list[tuple[str, Log]]]:
+    """Return the next logs, and the number that the scan has then reached."""
+    batch: list[tuple[str, Log]] = []
+    size = 0
+    db.execute("BEGIN")
+    try:
+        jobs = db.execute(statement, (after, newest, _BATCH_JOBS)).fetchall()
+        for number, job in jobs:
+            log = db.execute(SQL["log"], (number,)).fetchall()
+            batch.append((job, log))
+            size += sum(map(len, map(itemgetter(1), log)))
+            if size > _BATCH_BYTES:
+                return number, batch
+        return (jobs[-1][0] if len(jobs) == _BATCH_JOBS else newest), batch
+    finally:
+        db.rollback()
+
+
+def _oldest_free(
+    db: sqlite3.Connection, host: str, live: Collection[str], limit: int
+) -> list[tuple[int, str, int]]:
+    """Take the head of each queue that *host* may draw on, never passing over a leased job."""
+    free = []
+    for bound_to in (None, host):
+        free += db.execute(SQL["free_jobs"], (bound_to, limit))
+    holder = ""
+    while holder := db.execute(SQL["next_lease_holder"], (holder,)).fetchall()[0][0]:
+        if holder not in live:
+            for bound_to in (None, host):
+                free += db.execute(SQL["jobs_left_by"], (holder, bound_to, limit))
+    return sorted(free)[:limit]
+
+
+def _check(db: sqlite3.Connection) -> list[str]:
+    try:
+        found = [text for (text,) in db.execute("PRAGMA integrity_check") if text != "ok"]
+        problems = [line for text in found for line in text.splitlines() if line[:3] != "***"]
+        strays = [] if problems else db.execute(SQL["strays"]).fetchall()
+    except sqlite3.DatabaseError as error:
+        if file.code_of(error) != sqlite3.SQLITE_CORRUPT:
+            raise
+        return [str(error)]
+    return problems + [f"{what} that belong to no job: {count}" for what, count in strays if count]
