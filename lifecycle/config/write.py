@@ -1,0 +1,113 @@
+"""Writes a policy as TOML that people can read, and that loads as the same policy."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+import attrs
+
+from lifecycle.core.expressions import Expression
+from lifecycle.core.policy import Policy
+from lifecycle.core.rules import Growth
+from lifecycle.core.units import Size, exact_duration
+
+_WIDTH = 100
+_ONE_OR_MANY = ("cause", "delay", "exit_code")
+
+
+def policy_to_toml(policy: Policy) -> str:
+    """TOML has no null, so one in params is left out, and a comment says so."""
+    table = _plain(policy)
+    blocks = [
+        *(_blocks(("defaults",), table["defaults"]) if "defaults" in table else ()),
+        *_blocks(("limits",), {"attempts": policy.limits.attempts} | table.get("limits", {})),
+    ]
+    for destination in table.get("destinations", ()):
+        blocks += _blocks(("destinations", destination.pop("id")), destination)
+    for tool in table.get("tools", ()):
+        pattern, request = tool.pop("pattern"), tool.pop("request", {})
+        blocks += _blocks(("tools", pattern), request | tool)
+    for name in ("classify", "rules"):
+        for item in table.get(name, ()):
+            blocks += _blocks((name,), item, is_item=True)
+    if "staging" in table:
+        blocks += _blocks(("staging",), table["staging"])
+    return "\n".join(blocks)
+
+
+def _plain(value: Any, key: str = "") -> Any:
+    """Spell a value as a file does, leaving out whatever is at its default."""
+    match value:
+        case Size():
+            return value.exact()
+        case timedelta():
+            return exact_duration(value)
+        case Growth():
+            return value.spelling()
+        case Expression():
+            return value.text
+        case tuple([only]) if key in _ONE_OR_MANY:
+            return _plain(only)
+        case tuple():
+            return [_plain(item) for item in value]
+        case _ if attrs.has(type(value)):
+            return {
+                field.name: _plain(getattr(value, field.name), field.name)
+                for field in attrs.fields(type(value))
+                if getattr(value, field.name) != field.default
+            }
+    return value
+
+
+def _blocks(
+    keys: tuple[str, ...], table: Mapping[str, Any], *, is_item: bool = False
+) -> Iterator[str]:
+    """Yield a table, and after it those of its own tables that are too long for one line."""
+    path = ".".join(map(_key, keys))
+    lines, later = [f"[[{path}]]" if is_item else f"[{path}]"], []
+    for key, value in table.items():
+        line = f"{_key(key)} = {_inline(value)}"
+        if value is None:
+            lines.append(f"# {_key(key)} is null, which TOML cannot say")
+        elif isinstance(value, Mapping) and (len(line) > _WIDTH or _has_null(value)):
+            later += _blocks((*keys, key), value)
+        elif isinstance(value, list) and (len(line) > _WIDTH or _has_null(value)):
+            lines += [f"{_key(key)} = [", *(_item(item) for item in value), "]"]
+        else:
+            lines.append(line)
+    yield "\n".join(lines) + "\n"
+    yield from later
+
+
+def _item(item: object) -> str:
+    text = "" if item is None else f"{_inline(item)},"
+    return f"  {text}" + ("  # without a null, which TOML cannot say" if _has_null(item) else "")
+
+
+def _has_null(value: object) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(_has_null, value.values() if isinstance(value, Mapping) else value))
+    return value is None
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, Mapping):
+        pairs = [f"{_key(k)} = {_inline(item)}" for k, item in value.items() if item is not None]
+        return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(_inline(item) for item in value if item is not None)}]"
+    return _string(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _string(key)
+
+
+def _string(text: str) -> str:
+    if text.isprintable() and "'" not in text and re.search(r'["\\]', text):
+        return f"'{text}'"
+    # JSON's escapes are TOML's too. What else cannot be shown is escaped for the terminal's sake.
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped)
