@@ -10,6 +10,19 @@ class LifecycleError(Exception):
 class PolicyError(LifecycleError, ValueError):
     """A policy, a request or a value in one makes no sense."""
 
+    def __init__(self, problem: str, path: str = "") -> None:
+        super().__init__(problem, path)
+        self.problem = problem
+        self.path = path  # like rules[0].memory
+
+    def within(self, key: str) -> "PolicyError":
+        """Return the same error as seen from the value that holds *key*."""
+        dot = "." if self.path and not self.path.startswith("[") else ""
+        return PolicyError(self.problem, f"{key}{dot}{self.path}")
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}" if self.path else self.problem
+
 
 class UnknownJob(LifecycleError):
     """The store has no job with that id."""

@@ -38,6 +38,10 @@ class Size:
 
     bytes: int
 
+    def __attrs_post_init__(self) -> None:
+        if type(self.bytes) is not int or not 0 <= self.bytes <= MAX_BYTES:
+            raise PolicyError(f'{quoted(self.bytes)} is not a count of bytes. Write "6GiB".')
+
     @classmethod
     def parse(cls, value: "Size | str") -> "Size":
         if isinstance(value, Size):
@@ -62,13 +66,21 @@ class Size:
         power = max(p for p in range(len(_SIZE_UNITS)) if p == 0 or self.bytes % 1024**p == 0)
         return f"{self.bytes // 1024**power}{_SIZE_UNITS[power]}" if self.bytes else "0B"
 
+    def __add__(self, other: "Size") -> "Size":
+        return Size(min(self.bytes + other.bytes, MAX_BYTES))
+
+    def __mul__(self, factor: float) -> "Size":
+        numerator, denominator = factor.as_integer_ratio()
+        nearest = (2 * self.bytes * numerator + denominator) // (2 * denominator)
+        return Size(min(nearest, MAX_BYTES))
+
     def __str__(self) -> str:
         power = min(max(self.bytes.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
         number = f"{self.bytes / 1024**power:.2f}".rstrip("0").rstrip(".")
         return f"{number} {_SIZE_UNITS[power]}"
 
     def __repr__(self) -> str:
-        return f"Size.parse({self.exact()!r})" if type(self.bytes) is int else "Size(?)"
+        return f"Size.parse({self.exact()!r})"
 
 
 def parse_duration(value: timedelta | str) -> timedelta:

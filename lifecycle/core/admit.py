@@ -1,0 +1,119 @@
+"""Whether a reported event is news, a repeat, or impossible."""
+
+from lifecycle.core import events as e
+from lifecycle.core.errors import InvalidFact, quoted, suggestion
+from lifecycle.core.evolve import identity, stray_ended_by
+from lifecycle.core.job import Job
+from lifecycle.core.machine import UNPLACED
+from lifecycle.core.vocabulary import (
+    MAX_ATTEMPTS,
+    MAX_FILES,
+    MAX_ID_LENGTH,
+    MAX_OBLIGATIONS,
+    SYSTEM_CAUSES,
+    Cause,
+    Phase,
+)
+
+_ABORTS = sorted(SYSTEM_CAUSES | {Cause.REJECTED})
+
+
+def check_creation(job_id: str, created: e.Created) -> None:
+    check_job_id(job_id)
+    if len({*created.outputs, *created.optional_outputs}) + len(created.inputs) > MAX_FILES:
+        raise InvalidFact(f"job {quoted(job_id)}: a job may have at most {MAX_FILES:,} files")
+
+
+def check_job_id(job_id: object) -> None:
+    if not isinstance(job_id, str) or not job_id:
+        raise InvalidFact(f'{quoted(job_id)} is not a job id. Give text, like "42".')
+    if len(job_id) > MAX_ID_LENGTH:
+        raise InvalidFact(
+            f"{quoted(job_id)} is above a job id's limit of {MAX_ID_LENGTH} characters"
+        )
+    if not job_id.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in job_id):
+        raise InvalidFact(f"the job id {quoted(job_id)} has a character that cannot be stored")
+
+
+def admit(job: Job, event: e.Event) -> bool:
+    """Tell whether the event is news. Raise InvalidFact if it cannot be true."""
+    if problem := _impossible(job, event):
+        raise InvalidFact(f"job {quoted(job.id)}: {event.tag}: {problem}")
+    match event:
+        case e.CancelRequested():
+            return job.verdict is None and job.phase is not Phase.CANCELLING
+        case e.Reopened():
+            return job.verdict is not None
+        case e.PolicyChanged():
+            return event.policy != job.policy
+        case e.Waived():
+            return bool(job.waived_by(event))
+        case e.Blocked():
+            return event != job.blocked and job.phase in UNPLACED
+        case e.Declared():
+            return bool(_undeclared(job, event)) or (
+                event.last and event.direction in job.files.open
+            )
+        case e.Pending():
+            attempt = job.attempt(event.attempt)
+            return not attempt or (
+                not (attempt.is_over or attempt.started) and attempt.pending != event.reason
+            )
+        case e.Stopped() if job.strays and stray_ended_by(job, event) in job.strays:
+            return True
+    return identity(job, event) not in job.seen
+
+
+def _undeclared(job: Job, event: e.Declared) -> set[str]:
+    named = job.files.named(event.direction)
+    return {file for file in event.files if file not in named}
+
+
+def _impossible(job: Job, event: e.Event) -> str | None:
+    number = getattr(event, "attempt", None)
+    if number is not None and not 1 <= number <= MAX_ATTEMPTS:
+        return f"there is no attempt {number}: they run from 1 to the limit of {MAX_ATTEMPTS:,}"
+    if not job.observed and (problem := _impossible_if_governed(job, event, number)):
+        return problem
+    match event:
+        case e.Created() | e.RequestRevised() | e.StageAbandoned():
+            return "only the library appends this"
+        case e.PolicyChanged() if job.observed:
+            return "the job is only observed, and has no policy to change"
+        case e.Submitted(external_id="") | e.FoundAlive(external_id=""):
+            return "external_id is empty"
+        case e.Exited(exit_code=None, signal=None, ok=None):
+            return "give exit_code, signal or ok"
+        case e.Aborted() if event.cause not in _ABORTS:
+            return f"the cause of an abort is one of {', '.join(_ABORTS)}, not {event.cause}"
+        case e.StageFailed() | e.ReleaseFailed() if event.try_number < 1:
+            return "try_number counts from 1"
+        case e.Acquired() if job.ledger.acquired >= MAX_OBLIGATIONS:
+            if event.identity() not in job.seen:
+                return f"a job may have at most {MAX_OBLIGATIONS:,} obligations"
+        case e.Declared() if new := _undeclared(job, event):
+            if event.direction not in job.files.open:
+                return "the job takes no more files. Create it with open_files=True."
+            if len(new) + len(job.files.inputs) + len(job.files.outputs) > MAX_FILES:
+                return f"a job may have at most {MAX_FILES:,} files"
+    return None
+
+
+def _impossible_if_governed(job: Job, event: e.Event, number: int | None) -> str | None:
+    if isinstance(event, e.Decision):
+        return "this is a decision, and the library makes those for a governed job"
+    if isinstance(event, e.Reopened) and job.verdict and len(job.attempts) >= MAX_ATTEMPTS:
+        return f"the job has had the limit of {MAX_ATTEMPTS:,} attempts"
+    if number is None:
+        return None
+    if (attempt := job.attempt(number)) is None:
+        last = f"the last is {len(job.attempts)}" if job.attempts else "the job has none yet"
+        return f"attempt {number} has not been mapped: {last}"
+    if isinstance(event, e.NotSubmitted) and event.token not in (attempt.token, *attempt.withdrawn):
+        return f"attempt {number} was never given the token {quoted(event.token)}"
+    if isinstance(event, e.Staged | e.StageFailed):
+        named = job.files.named(event.direction)
+        if event.file not in named:
+            hint = suggestion(event.file, sorted(named.keys())[:1_000])
+            return f"{quoted(event.file)} is not one of the job's {event.direction}puts. {hint}"
+    return None

@@ -1,0 +1,68 @@
+"""What a job's attempts have acquired, and not yet released."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from attrs import field, frozen
+from rpds import HashTrieMap
+
+from lifecycle.core.events import Acquired, Released, ReleaseFailed, Waived
+from lifecycle.core.values import replace
+
+
+@frozen(slots=False)
+class Obligation:
+    attempt: int
+    node: str
+    resource: str
+    order: int = field(default=0, eq=False, repr=False)
+    tries: int = field(default=0, repr=False)  # releases that failed
+    failed_at: datetime | None = field(default=None, repr=False)
+    message: str | None = field(default=None, repr=False)
+
+    def matches(self, waiver: Waived) -> bool:
+        return (
+            waiver.attempt in (None, self.attempt)
+            and waiver.node in (None, self.node)
+            and waiver.resource in (None, self.resource)
+        )
+
+
+@frozen(slots=False)
+class Ledger:
+    # By node and resource: only the newest attempt to acquire one can owe it, so the clean-up of
+    # an older attempt never touches what a newer one is using.
+    open: HashTrieMap[tuple[str, str], Obligation] = HashTrieMap()
+    acquired: int = 0
+
+    def after_acquiring(self, event: Acquired, *, already_released: bool) -> Ledger:
+        key = event.node, event.resource
+        held = self.open.get(key)
+        if held and held.attempt > event.attempt:
+            return Ledger(self.open, self.acquired + 1)
+        if already_released:
+            return Ledger(self.open.discard(key), self.acquired + 1)
+        obligation = Obligation(event.attempt, event.node, event.resource, self.acquired)
+        return Ledger(self.open.insert(key, obligation), self.acquired + 1)
+
+    def after_release(self, event: Released | ReleaseFailed, at: datetime | None) -> Ledger:
+        key = event.node, event.resource
+        held = self.open.get(key)
+        if held is None or held.attempt != event.attempt:
+            return self
+        if isinstance(event, Released):
+            return Ledger(self.open.remove(key), self.acquired)
+        if event.try_number <= held.tries:
+            return self
+        held = replace(held, tries=event.try_number, failed_at=at, message=event.message)
+        return Ledger(self.open.insert(key, held), self.acquired)
+
+    def without(self, obligations: list[Obligation]) -> Ledger:
+        still_open = self.open
+        for obligation in obligations:
+            still_open = still_open.remove((obligation.node, obligation.resource))
+        return Ledger(still_open, self.acquired)
+
+
+NOTHING_ACQUIRED = Ledger()

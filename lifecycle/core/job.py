@@ -1,0 +1,157 @@
+"""A job, as its log so far makes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from attrs import field, frozen
+from rpds import HashTrieSet
+
+from lifecycle.core import due, forecast
+from lifecycle.core.actions import Action
+from lifecycle.core.attempt import Attempt
+from lifecycle.core.cleanup import NOTHING_ACQUIRED, Ledger, Obligation
+from lifecycle.core.events import (
+    Blocked,
+    CancelRequested,
+    Created,
+    Ending,
+    Identity,
+    Started,
+    Submitted,
+    Verdict,
+    Waived,
+)
+from lifecycle.core.machine import FINAL, OPEN, UNPLACED
+from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.request import Request
+from lifecycle.core.staging import Files
+from lifecycle.core.standing import Standing
+from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
+from lifecycle.core.wording import by_reason
+
+Submission = tuple[int, str]  # attempt and external id
+
+
+@frozen(kw_only=True, slots=False, repr=False)
+class Job:
+    id: str
+    created: Created
+    created_at: datetime | None
+    updated_at: datetime | None
+    policy: Policy | None  # None for an observed job
+    standing: Standing
+    files: Files
+    seq: int = 1
+    phase: Phase = Phase.NEW
+    attempts: tuple[Attempt, ...] = ()
+    blocked: Blocked | None = None
+    cancel: CancelRequested | None = None
+    verdict: Verdict | None = None
+    ledger: Ledger = NOTHING_ACQUIRED
+    strays: tuple[Submission, ...] = ()  # alive though no attempt wants them: each is owed a kill
+    buried: tuple[Submission, ...] = ()  # strays known to be gone
+    seen: HashTrieSet[Identity] = field(default=HashTrieSet())
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id!r} {self.phase}, attempts: {len(self.attempts)}>"
+
+    @property
+    def tool(self) -> str:
+        return self.created.tool
+
+    @property
+    def observed(self) -> bool:
+        return self.policy is None
+
+    @property
+    def destination(self) -> Destination | None:
+        """Return the last attempt's destination."""
+        return self.standing.last
+
+    @property
+    def next_request(self) -> Request:
+        return self.standing.request
+
+    @property
+    def reason(self) -> str | None:
+        """Return why the job ended as it did, or what holds it back."""
+        if self.verdict:
+            return self.verdict.reason
+        if self.blocked:
+            return f"no destination can take the job now: {by_reason(self.blocked.reasons)}"
+        if self.phase is Phase.STAGING_IN and Direction.IN in self.files.open:
+            return "the host may name more inputs"
+        if self.phase is Phase.STAGING_OUT and Direction.OUT in self.files.open:
+            return "the host may name more outputs"
+        return self.attempts[-1].pending if self.phase in OPEN else None
+
+    @property
+    def retries_left(self) -> Mapping[Cause, int]:
+        """Return, for each cause, the retries still granted if every attempt ends by it."""
+        placed = self.phase not in UNPLACED
+        if (
+            self.policy is None
+            or self.phase in (*FINAL, Phase.CANCELLING)
+            or (placed and self.attempts[-1].outcome not in (None, Result.SUCCEEDED))
+        ):
+            return dict.fromkeys(Cause, 0)
+        return {
+            cause: forecast.retries_left(self.policy, self.standing, cause, placed=placed)
+            for cause in Cause
+        }
+
+    @property
+    def cleanup_owed(self) -> tuple[Obligation, ...]:
+        """Return what ended attempts have not released, the last acquired first."""
+        if not self.ledger.open:
+            return ()
+        closed = {attempt.number for attempt in self.attempts if attempt.closed}
+        owed = [debt for debt in self.ledger.open.values() if debt.attempt in closed]
+        return tuple(sorted(owed, key=lambda debt: debt.order, reverse=True))
+
+    @property
+    def settled(self) -> bool:
+        """Tell whether the job has a verdict and owes nothing."""
+        return self.verdict is not None and not self.ledger.open and not self.strays
+
+    @property
+    def wake_at(self) -> datetime | None:
+        """Return the earliest time at which a wait of this job's ends."""
+        return min((at for at, _ in due.schedule(self) if at), default=None)
+
+    def due(self, now: datetime) -> tuple[Action, ...]:
+        """Return what the runner has to do now. After a restart, this is the whole recovery."""
+        return tuple(action for at, action in due.schedule(self) if at is None or at <= now)
+
+    @property
+    def host(self) -> str | None:
+        """Return the machine that the job is tied to, by a live attempt or by its leftovers."""
+        for attempt in reversed(self.attempts):
+            if attempt.host and (not attempt.closed or self.ledger.open or self.strays):
+                return attempt.host
+        return None
+
+    def attempt(self, number: int) -> Attempt | None:
+        for attempt in reversed(self.attempts):
+            if attempt.number == number:
+                return attempt
+        return None
+
+    def is_stray(self, attempt: Attempt, news: Submitted | Started | Ending) -> bool:
+        """Tell whether *news* is of some other submission than the attempt's own."""
+        if self.policy is None:
+            return False
+        if news.external_id != attempt.external_id:
+            submission = attempt.number, news.external_id
+            vouched = isinstance(news, Submitted) and news.token and news.token == attempt.token
+            if not vouched and (submission in self.strays or submission in self.buried):
+                return True
+        return not attempt.could_own(news)
+
+    def waived_by(self, waiver: Waived) -> list[Obligation]:
+        """Return what the waiver gives up. Only naming it gives up what is still in use."""
+        if waiver.resource is None:
+            return [debt for debt in self.cleanup_owed if debt.matches(waiver)]
+        return [debt for debt in self.ledger.open.values() if debt.matches(waiver)]

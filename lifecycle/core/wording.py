@@ -1,0 +1,53 @@
+"""The sentences that decisions give as their reasons."""
+
+from collections.abc import Mapping
+
+from lifecycle.core.events import Ending
+from lifecycle.core.request import Resources
+from lifecycle.core.units import show
+from lifecycle.core.vocabulary import Cause
+
+_ENDINGS = {
+    Cause.OOM: "the tool ran out of memory",
+    Cause.WALLTIME: "the tool ran out of time",
+    Cause.PREEMPTED: "the attempt was preempted",
+    Cause.NODE_LOST: "the node was lost",
+    Cause.ABORTED: "the attempt was aborted",
+    Cause.REJECTED: "the scheduler refused the request",
+    Cause.TOOL_ERROR: "the tool failed",
+    Cause.STAGING: "a file could not be staged",
+    Cause.UNKNOWN: "the attempt ended for an unknown reason",
+}
+_MAX_QUOTE = 500
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def by_reason(reasons: Mapping[str, str]) -> str:
+    """Join reasons by name, giving once what several names share."""
+    names: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        names.setdefault(why, []).append(name)
+    return "; ".join(f"{', '.join(sharing)}: {why}" for why, sharing in names.items())
+
+
+def describe_failure(cause: Cause, ending: Ending | None, given: Resources) -> str:
+    what = _ENDINGS[cause]
+    if cause is Cause.OOM:
+        return f"{what} at {given.memory}" if given.memory else what
+    if cause is Cause.WALLTIME:
+        return f"{what} at {show(given.walltime)}" if given.walltime else what
+    if ending is None:
+        return what
+    if cause is Cause.TOOL_ERROR and ending.signal:
+        return f"the tool was killed by signal {ending.signal}"
+    if cause is Cause.TOOL_ERROR and ending.exit_code:
+        return f"the tool exited with status {ending.exit_code}"
+    return with_words(what, ending.message)
+
+
+def with_words(sentence: str, words: str | None) -> str:
+    """Add someone else's words to a sentence of ours, on one line."""
+    return f"{sentence}: {' '.join(words[:_MAX_QUOTE].split())}" if words else sentence

@@ -1,0 +1,1 @@
+"""Carries out due actions, through runners."""

@@ -1,0 +1,1 @@
+"""Hosts that embed us. An integration translates, and never decides."""

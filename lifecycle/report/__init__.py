@@ -1,0 +1,1 @@
+"""Views of jobs: terminal, JSON, CSV and HTML."""

@@ -1,0 +1,1 @@
+"""Runners: they translate between actions and one way of running processes."""

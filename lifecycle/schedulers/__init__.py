@@ -1,0 +1,1 @@
+"""Schedulers' states, codes and flags."""

@@ -1,0 +1,144 @@
+"""Jobs in a store: reading their logs, and appending to them with the index kept true."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from lifecycle.core.errors import DamagedLog, UnknownJob, quoted
+from lifecycle.core.events import Created, Entry
+from lifecycle.core.evolve import begin, evolve
+from lifecycle.core.job import Job
+from lifecycle.store.base import Append, Lease, Listing, Store
+from lifecycle.store.wire import Wire, pack_policy, policy_named_by
+
+Rows = Sequence[tuple[int, bytes]]
+
+_MAX_CACHED = 100_000
+
+
+class Log(NamedTuple):
+    job: Job
+    entries: Sequence[Entry]
+
+
+class _Cached(NamedTuple):
+    job: Job
+    last_record: bytes
+
+
+def listing_of(job: Job) -> Listing | None:
+    if job.settled:
+        return None
+    return Listing(claimable=not job.observed and bool(job.created.command), host=job.host)
+
+
+def external_ids_in(entries: Sequence[Entry]) -> list[str]:
+    ids = (getattr(entry.event, "external_id", None) for entry in entries)
+    return list(dict.fromkeys(filter(None, ids)))
+
+
+class Logs:
+    """Unsettled jobs are cached. The cache may be stale: an append names the seq it expects."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.wire = Wire(store.policy)
+        # Single dict operations are atomic, so it needs no lock that a fork could find held.
+        self._cache: dict[str, _Cached] = {}
+
+    def cached(self, job_id: str) -> Job | None:
+        cached = self._cache.get(job_id)
+        return cached and cached.job
+
+    def current(self, job_id: str) -> Job:
+        """Return the job as stored now, folding only what was appended since it was cached."""
+        if cached := self._cache.get(job_id):
+            rows = self.store.read(job_id, cached.job.seq - 1)
+            # A log may have been archived and its id used again.
+            if rows and rows[0][1] == cached.last_record:
+                return self._kept(self.fold(job_id, rows[1:], cached.job).job, rows[-1][1])
+            self._cache.pop(job_id, None)
+        rows = self._rows(job_id)
+        return self._kept(self.fold(job_id, rows).job, rows[-1][1])
+
+    def read(self, job_id: str) -> Log:
+        return self.fold(job_id, self._rows(job_id))
+
+    def scan(
+        self, on_damage: Callable[[DamagedLog], object], *, unsettled: bool = False
+    ) -> Iterator[Log]:
+        """Yield every readable log. A damaged one costs that job alone."""
+        for job_id, rows in self.store.scan(unsettled=unsettled):
+            try:
+                log = self.fold(job_id, rows)
+            except DamagedLog as damage:
+                on_damage(damage)
+                continue
+            if unsettled:
+                self._kept(log.job, rows[-1][1])
+            yield log
+
+    def fold(self, job_id: str, rows: Rows, job: Job | None = None) -> Log:
+        entries = []
+        for seq, record in rows:
+            expected = job.seq + 1 if job else 1
+            if seq != expected:
+                raise DamagedLog(job_id, f"record {expected} is missing")
+            entry = self.wire.decode(job_id, seq, record)
+            if job and not isinstance(entry.event, Created):
+                job = evolve(job, entry.event, entry.at)
+            elif not job and isinstance(entry.event, Created):
+                job = begin(job_id, entry.event, entry.at)
+            else:
+                raise DamagedLog(job_id, f"record {seq} is out of place")
+            entries.append(entry)
+        if job is None:
+            raise DamagedLog(job_id, "it has no records")
+        return Log(job, entries)
+
+    def prepare(
+        self,
+        before: Job | None,
+        after: Job,
+        entries: Sequence[Entry],
+        *,
+        lease: Lease | None = None,
+        holder: str | None = None,
+    ) -> Append:
+        """Return the append that takes a job from *before* to *after*."""
+        listing = listing_of(after)
+        policies = filter(None, (policy_named_by(entry.event) for entry in entries))
+        external_ids = external_ids_in(entries)
+        if before and external_ids:
+            known = {attempt.external_id for attempt in before.attempts}
+            external_ids = [external_id for external_id in external_ids if external_id not in known]
+        return Append(
+            job=after.id,
+            after=before.seq if before else 0,
+            records=[self.wire.encode(entry) for entry in entries],
+            listing=listing,
+            relist=before is None or listing != listing_of(before),
+            external_ids=external_ids,
+            policies=[pack_policy(policy) for policy in policies],
+            lease=lease,
+            holder=holder,
+        )
+
+    def commit(self, append: Append, after: Job) -> Job:
+        self.store.append(append)
+        return self._kept(after, append.records[-1])
+
+    def _rows(self, job_id: str) -> Rows:
+        if not (rows := self.store.read(job_id)):
+            raise UnknownJob(f"{self.store.name} has no job {quoted(job_id)}")
+        return rows
+
+    def _kept(self, job: Job, last_record: bytes) -> Job:
+        if job.settled:
+            self._cache.pop(job.id, None)
+            return job
+        if len(self._cache) >= _MAX_CACHED and job.id not in self._cache:
+            with suppress(KeyError):
+                self._cache.popitem()
+        self._cache[job.id] = _Cached(job, last_record)
+        return job

@@ -1,0 +1,206 @@
+"""Events and policies as plain data, and strictly back again.
+
+cattrs by default turns "3" and 3.9 into 3. The hooks here refuse instead, and name the field.
+"""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from functools import cache, partial
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+import attrs
+from cattrs import Converter
+
+from lifecycle.core import values as v
+from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
+from lifecycle.core.events import BY_TAG, Event
+from lifecycle.core.expressions import Expression
+from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.request import Request, Resources
+from lifecycle.core.rules import Growth
+from lifecycle.core.units import Size, exact_duration, parse_duration
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+Hook = Callable[[Any], Any]
+
+_EVENTS: frozenset[Any] = frozenset(BY_TAG.values())
+
+
+@cache
+def _spelling() -> Converter:
+    """Return the converter that spells values as a policy file does."""
+    converter = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
+    converter.register_unstructure_hook(Size, Size.exact)
+    converter.register_unstructure_hook(timedelta, exact_duration)
+    converter.register_unstructure_hook(Growth, Growth.spelling)
+    converter.register_unstructure_hook(Expression, str)
+    converter.register_unstructure_hook_func(_is_table, dict)
+    return converter
+
+
+def _is_table(kind: Any) -> bool:
+    return (get_origin(kind) or kind) is v.FrozenMap
+
+
+def policy_to_plain(policy: Policy) -> dict[str, Any]:
+    plain: dict[str, Any] = _spelling().unstructure(policy)
+    return plain
+
+
+def policy_from_plain(plain: object) -> Policy:
+    return v.build(Policy, plain)
+
+
+class Plain:
+    """Converts events. Sizes, durations and times are integers, or text if *readable*."""
+
+    def __init__(
+        self,
+        *,
+        readable: bool,
+        digest_of: Callable[[Policy], str],
+        policy_of: Callable[[str], Policy],
+    ) -> None:
+        self._writers: dict[type, Hook] = {
+            Size: Size.exact if readable else lambda size: size.bytes,
+            timedelta: exact_duration if readable else lambda span: span // MICROSECOND,
+            datetime: datetime.isoformat if readable else lambda at: (at - EPOCH) // MICROSECOND,
+            Policy: digest_of,
+            **dict.fromkeys([Destination, Request, Resources], _spelling().unstructure),
+        }
+        self._readers = {
+            **_CHECKS,
+            Policy: lambda digest: policy_of(_text(digest)),
+        }
+        if not readable:
+            self._readers |= {
+                Size: Size,
+                timedelta: lambda count: _integer(count) * MICROSECOND,
+                datetime: lambda count: EPOCH + _integer(count) * MICROSECOND,
+            }
+        self._reading = cache(partial(_hooks, self._readers))
+
+    def fields_of(self, event: Event) -> dict[str, Any]:
+        """Return the fields of a checked event that are not at their defaults."""
+        cls: Any = type(event)
+        fields = {}
+        for name, default in _defaults(cls).items():
+            if (value := getattr(event, name)) is not default and value != default:
+                write = self._writers.get(type(value))
+                fields[name] = write(value) if write else value
+        return fields
+
+    def event(self, tag: object, fields: object) -> Event:
+        if not isinstance(tag, str) or tag not in BY_TAG:
+            raise InvalidFact(f"{quoted(tag)} is not an event. {suggestion(tag, BY_TAG)}")
+        cls: Any = BY_TAG[tag]
+        return _built(cls, self._reading(cls), fields)
+
+    @staticmethod
+    def checked(event: Event) -> Event:
+        cls: Any = type(event)
+        if cls not in _EVENTS:
+            raise InvalidFact(f"{quoted(event)} is not one of lifecycle.events")
+        given = {
+            name: value
+            for name, default in _defaults(cls).items()
+            if (value := getattr(event, name)) is not default
+        }
+        return _built(cls, _checking(cls), given)
+
+
+def _built(cls: Any, hooks: Mapping[str, Hook], fields: Any) -> Event:
+    name = ""
+    try:
+        converted = {}
+        for name, value in fields.items():
+            converted[name] = hooks[name](value)
+        event: Event = cls(**converted)
+        return event
+    except PolicyError as error:
+        problem = str(error.within(name))
+    except OverflowError:
+        problem = f"{name}: the value is out of range."
+    except KeyError:
+        problem = f"{quoted(name)} is not one of its fields. {suggestion(name, hooks)}"
+    except AttributeError:
+        problem = f"{quoted(fields)} is not a table of fields."
+    except TypeError:
+        required = [key for key, default in _defaults(cls).items() if default is attrs.NOTHING]
+        problem = f"it needs {' and '.join(key for key in required if key not in fields)}."
+    raise InvalidFact(f"{cls.tag}: {problem}")
+
+
+@cache
+def _defaults(cls: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in attrs.fields(cls)}
+
+
+def field_types(cls: Any) -> dict[str, Any]:
+    """Return the type of each field of an event, less the None or str that it may also be."""
+    return {field.name: _main_type(field.type) for field in attrs.fields(cls)}
+
+
+def _main_type(kind: Any) -> Any:
+    main = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+    return get_origin(main) or main
+
+
+def _hooks(readers: Mapping[type, Hook], cls: Any) -> dict[str, Hook]:
+    hooks = {}
+    for field in attrs.fields(cls):
+        kind = _main_type(field.type)
+        hook = partial(v.member, kind) if issubclass(kind, StrEnum) else readers[kind]
+        hooks[field.name] = _or_none(hook) if NoneType in get_args(field.type) else hook
+    return hooks
+
+
+def _or_none(hook: Hook) -> Hook:
+    return lambda value: None if value is None else hook(value)
+
+
+def _integer(value: object) -> int:
+    if type(value) is not int:
+        raise PolicyError(f"{quoted(value)} is not a whole number.")
+    if not -(2**63) <= value < 2**63:
+        raise PolicyError("the number is too large to store.")
+    return value
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else v.text(value)
+
+
+def _time(value: object) -> datetime:
+    try:
+        at = datetime.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        at = None
+    if not isinstance(at, datetime) or at.utcoffset() is None:
+        raise PolicyError(f'{quoted(value)} is not a time with a zone, like "2026-01-31T09:00Z".')
+    return at.astimezone(UTC)
+
+
+def _policy(value: object) -> Policy:
+    if not isinstance(value, Policy):
+        raise PolicyError(f"{quoted(value)} is not a Policy. Read one with load_policy().")
+    return value
+
+
+_CHECKS: dict[type, Hook] = {
+    int: _integer,
+    str: _text,
+    bool: v.flag,
+    tuple: v.texts,
+    v.FrozenMap: v.text_table,
+    Size: Size.parse,
+    timedelta: parse_duration,
+    datetime: _time,
+    Policy: _policy,
+    **{cls: partial(v.build, cls) for cls in (Destination, Request, Resources)},
+}
+_checking = cache(partial(_hooks, _CHECKS))

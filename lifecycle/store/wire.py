@@ -1,0 +1,126 @@
+"""Format 1: how entries and policies are spelled on disk, and in exports.
+
+A record is a version byte, a CRC32, the time, the writer and the event:
+
+    B version | I crc | q microseconds since 1970, UTC | B length | writer | msgpack [tag, fields]
+
+The CRC covers the job's id and the seq too, so a record is valid only in its own place. Fields
+at their defaults are left out. A policy is stored once, and events name it by its digest.
+"""
+
+import hashlib
+import struct
+from collections.abc import Callable
+from datetime import timedelta
+from functools import lru_cache
+from zlib import crc32
+
+import msgpack
+
+from lifecycle.core.errors import DamagedLog, InvalidFact, PolicyError, quoted
+from lifecycle.core.events import Created, Entry, Event, PolicyChanged
+from lifecycle.core.policy import Policy
+from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, policy_from_plain, policy_to_plain
+
+FORMAT = 1
+MAX_EVENT_BYTES = 16 * 2**20
+MAX_POLICY_BYTES = 4 * 2**20
+MAX_WRITER_BYTES = 255
+
+_HEAD = struct.Struct(">BIqB")
+_CHECKED_FROM = 5
+_NO_TIME = -(2**63)
+_SHARED_BYTES = 2_048
+
+
+@lru_cache(maxsize=64)
+def pack_policy(policy: Policy) -> tuple[str, bytes]:
+    """Return a policy's digest and content."""
+    try:
+        content = msgpack.packb([FORMAT, policy_to_plain(policy)])
+    except UnicodeEncodeError as error:
+        raise PolicyError(f"{quoted(error.object)} is not valid Unicode") from None
+    if len(content) > MAX_POLICY_BYTES:
+        raise PolicyError("the policy is above the limit of 4 MiB")
+    return _digest(content), content
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def policy_named_by(event: Event) -> Policy | None:
+    return event.policy if isinstance(event, Created | PolicyChanged) else None
+
+
+class Wire:
+    """Encodes and decodes the records of one store, from which *stored_policy* reads."""
+
+    def __init__(self, stored_policy: Callable[[str], bytes | None]) -> None:
+        self._stored_policy = stored_policy
+        self._policy = lru_cache(maxsize=64)(self._load_policy)
+        self._plain = Plain(readable=False, digest_of=_digest_of, policy_of=self._policy)
+        # Most events are spelled alike in many jobs, and being immutable they can be shared.
+        self._shared_event = lru_cache(maxsize=4_096)(self._event)
+
+    def checked(self, event: Event) -> Event:
+        """Return the event as it would be read back. Raise InvalidFact if it would not be."""
+        return self._plain.checked(event)
+
+    def encode(self, entry: Entry) -> bytes:
+        job, seq, at, writer, event = entry
+        try:
+            payload = msgpack.packb([event.tag, self._plain.fields_of(event)])
+            name = writer.encode()[:MAX_WRITER_BYTES].decode(errors="ignore").encode()
+        except UnicodeEncodeError as error:
+            raise InvalidFact(
+                f"job {quoted(job)}: {event.tag}: {quoted(error.object)} is not valid Unicode"
+            ) from None
+        if len(payload) > MAX_EVENT_BYTES:
+            raise InvalidFact(f"job {quoted(job)}: {event.tag}: above an event's limit of 16 MiB")
+        time = _NO_TIME if at is None else (at - EPOCH) // MICROSECOND
+        body = struct.pack(">qB", time, len(name)) + name + payload
+        return struct.pack(">BI", FORMAT, _crc(job, seq, body)) + body
+
+    def decode(self, job: str, seq: int, record: bytes) -> Entry:
+        try:
+            version, crc, time, length = _HEAD.unpack_from(record)
+        except (struct.error, TypeError):
+            raise DamagedLog(job, f"record {seq} is cut short") from None
+        if version > FORMAT:
+            raise DamagedLog(job, f"record {seq} {_newer(version)}")
+        if version != FORMAT or crc != _crc(job, seq, record[_CHECKED_FROM:]):
+            raise DamagedLog(job, f"record {seq} does not match its checksum")
+        start = _HEAD.size + length
+        payload = record[start:]
+        try:
+            event = (self._event if len(payload) > _SHARED_BYTES else self._shared_event)(payload)
+        except (ValueError, TypeError) as error:
+            raise DamagedLog(job, f"record {seq}: {error}") from None
+        at = None if time == _NO_TIME else EPOCH + timedelta(0, 0, time)
+        return Entry(job, seq, at, record[_HEAD.size : start].decode(errors="replace"), event)
+
+    def _event(self, payload: bytes) -> Event:
+        tag, fields = msgpack.unpackb(payload)
+        return self._plain.event(tag, fields)
+
+    def _load_policy(self, digest: str) -> Policy:
+        content = self._stored_policy(digest)
+        if content is None or _digest(content) != digest:
+            raise ValueError(f"its policy {digest} is {'damaged' if content else 'missing'}")
+        version, plain = msgpack.unpackb(content)
+        if version > FORMAT:
+            raise ValueError(f"its policy {_newer(version)}")
+        return policy_from_plain(plain)
+
+
+def _digest_of(policy: Policy) -> str:
+    return pack_policy(policy)[0]
+
+
+def _crc(job: str, seq: int, body: bytes) -> int:
+    return crc32(body, crc32(job.encode(), seq))
+
+
+def _newer(version: int) -> str:
+    return f"is damaged or has format {version}; this release reads format {FORMAT}, so upgrade"
