@@ -1,0 +1,138 @@
+-- name: lock_schema
+-- The key spells "lifecycl".
+SELECT pg_advisory_xact_lock(7811887657498141548);
+
+-- name: schema_contents
+SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid
+WHERE nspname = 'lifecycle';
+
+-- name: schema_version
+SELECT max(version) FROM lifecycle.store_version;
+
+-- name: append
+SELECT lifecycle.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14);
+
+-- name: append_all
+SELECT lifecycle.append_all($1);
+
+-- name: read
+SELECT jobs.seq, records.seq, data
+FROM lifecycle.jobs LEFT JOIN lifecycle.records ON job = number AND records.seq > $2
+WHERE id = $1 AND jobs.seq > $2 ORDER BY records.seq;
+
+-- name: newest_job
+SELECT coalesce(max(number), 0) FROM lifecycle.jobs;
+
+-- name: next_logs
+-- Takes up to $4 jobs after $1, and stops once it has $5 bytes.
+SELECT number, id, seq, seqs, records
+FROM (
+    SELECT *, sum(size_bytes) OVER (ORDER BY number) - size_bytes AS bytes_before
+    FROM (
+        SELECT number, id, seq, size_bytes FROM lifecycle.jobs
+        WHERE number > $1 AND number <= $2 AND (NOT $3 OR claimable IS NOT NULL)
+        ORDER BY number LIMIT $4
+    ) AS page
+) AS page, LATERAL (
+    SELECT array_agg(seq) AS seqs, array_agg(data) AS records
+    FROM (SELECT seq, data FROM lifecycle.records WHERE job = number ORDER BY seq) AS ordered
+) AS log
+WHERE bytes_before < $5 ORDER BY number;
+
+-- name: find
+SELECT id FROM lifecycle.external_ids JOIN lifecycle.jobs ON number = job
+WHERE external_id = $1 ORDER BY turn DESC;
+
+-- name: policy
+SELECT content FROM lifecycle.policies WHERE digest = $1;
+
+-- name: indexed
+SELECT claimable, host, ARRAY(SELECT external_id FROM lifecycle.external_ids WHERE job = number)
+FROM lifecycle.jobs WHERE id = $1;
+
+-- name: reindex
+SELECT lifecycle.reindex($1, $2, $3, $4, $5::text[]);
+
+-- name: delete
+-- On a second try ($3), a job that is gone counts as removed by the first.
+WITH asked AS (
+    SELECT * FROM unnest($1::text[], $2::bigint[]) AS asked (id, seq)
+), removed AS (
+    DELETE FROM lifecycle.jobs USING asked WHERE jobs.id = asked.id AND jobs.seq = asked.seq
+    RETURNING number, jobs.id
+), records AS (
+    DELETE FROM lifecycle.records WHERE job = ANY (ARRAY(SELECT number FROM removed))
+), external_ids AS (
+    DELETE FROM lifecycle.external_ids WHERE job = ANY (ARRAY(SELECT number FROM removed))
+)
+SELECT id FROM removed
+UNION ALL
+SELECT id FROM asked WHERE $3 AND NOT EXISTS (SELECT FROM lifecycle.jobs WHERE id = asked.id);
+
+-- name: strays
+SELECT 'records', count(*) FROM lifecycle.records
+WHERE NOT EXISTS (SELECT FROM lifecycle.jobs WHERE number = job AND jobs.seq >= records.seq)
+UNION ALL
+SELECT 'external ids', count(*) FROM lifecycle.external_ids
+WHERE NOT EXISTS (SELECT FROM lifecycle.jobs WHERE number = job);
+
+-- name: heartbeat
+WITH forgotten AS (
+    DELETE FROM lifecycle.holders WHERE id IN (
+        SELECT id FROM lifecycle.holders WHERE expires < statement_timestamp() AND id <> $1
+        FOR UPDATE SKIP LOCKED)
+)
+INSERT INTO lifecycle.holders
+VALUES ($1, $2, $3, statement_timestamp() + make_interval(secs => $4))
+ON CONFLICT (id) DO UPDATE SET expires = excluded.expires;
+
+-- name: holders
+SELECT id, host, process FROM lifecycle.live_holders ORDER BY id;
+
+-- name: claim
+-- Hops from one holder to the next in the index, so the jobs of live holders are never read.
+WITH RECURSIVE lessees (id) AS (
+    SELECT min(holder) FROM lifecycle.jobs WHERE holder IS NOT NULL
+    UNION ALL
+    SELECT (SELECT min(holder) FROM lifecycle.jobs WHERE holder > lessees.id)
+    FROM lessees WHERE id IS NOT NULL
+), dead AS (
+    SELECT id FROM lessees WHERE id IS NOT NULL EXCEPT SELECT id FROM lifecycle.live_holders
+), abandoned AS (
+    SELECT number FROM dead, LATERAL (
+        SELECT number FROM lifecycle.jobs
+        WHERE holder = dead.id AND claimable AND (host IS NULL OR host = $2)
+        ORDER BY number LIMIT $4 FOR UPDATE SKIP LOCKED
+    ) AS oldest
+), free AS (
+    SELECT number FROM lifecycle.jobs
+    WHERE claimable AND holder IS NULL AND (host IS NULL OR host = $2)
+    ORDER BY number LIMIT $4 FOR UPDATE SKIP LOCKED
+)
+UPDATE lifecycle.jobs SET holder = $1, epoch = epoch + 1, claim = $3
+WHERE number = ANY (ARRAY(TABLE abandoned UNION ALL TABLE free ORDER BY number LIMIT $4))
+  AND EXISTS (SELECT FROM lifecycle.live_holders WHERE id = $1)
+RETURNING number, id, epoch;
+
+-- name: claim_one
+-- This one waits for the row: a fact being appended must not look like another's lease.
+UPDATE lifecycle.jobs SET holder = $1, epoch = epoch + 1, claim = $3
+WHERE id = $4 AND claimable AND (host IS NULL OR host = $2)
+  AND epoch = (
+      SELECT epoch FROM lifecycle.jobs
+      WHERE id = $4 AND NOT EXISTS (SELECT FROM lifecycle.live_holders WHERE id = holder))
+  AND EXISTS (SELECT FROM lifecycle.live_holders WHERE id = $1)
+RETURNING number, id, epoch;
+
+-- name: claimed
+SELECT number, id, epoch FROM lifecycle.jobs WHERE holder = $1 AND claim = $2;
+
+-- name: held
+SELECT id, epoch, seq FROM lifecycle.jobs WHERE holder = $1 ORDER BY number;
+
+-- name: hand_back
+UPDATE lifecycle.jobs SET holder = NULL WHERE id = ANY ($2::text[]) AND holder = $1;
+
+-- name: hand_back_all
+WITH forgotten AS (DELETE FROM lifecycle.holders WHERE id = $1)
+UPDATE lifecycle.jobs SET holder = NULL WHERE holder = $1;

@@ -1,0 +1,239 @@
+"""The store's contract in SQL. Each call is one statement, which is safe to send twice."""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import psycopg
+
+from lifecycle.core.errors import StoreError
+from lifecycle.store import refusals
+from lifecycle.store.base import Append, Holder, Lease, Listing
+from lifecycle.store.postgres.pool import Cursor, Pool
+from lifecycle.store.statements import named_statements, text_beside
+
+SQL = named_statements(text_beside(__file__, "statements.sql"))
+SCHEMA_VERSION = 1
+
+Log = Sequence[tuple[int, bytes]]
+
+# A scan holds this much at a time, plus one log.
+_BATCH_JOBS = 512
+_BATCH_BYTES = 1 << 20
+_REFUSED = "LC001"
+
+
+class PostgresStore:
+    def __init__(self, url: str, *, read_only: bool = False, create: bool = True) -> None:
+        self._pool = Pool(url)
+        self._read_only = read_only
+        try:
+            version = self._pool.run(lambda cursor, _: self._find_schema(cursor, create))
+            if version > SCHEMA_VERSION:
+                raise refusals.newer_schema(self.name, version, SCHEMA_VERSION)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def name(self) -> str:
+        return self._pool.name
+
+    def _find_schema(self, cursor: Cursor, create: bool) -> int:
+        """Return the schema's version, having made the schema if need be."""
+        contents = _schema_contents(cursor)
+        if create and not any(contents):
+            cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            cursor.execute(SQL["lock_schema"])
+            contents = _schema_contents(cursor)
+            if not contents:  # an administrator may have made it for a user who cannot
+                cursor.execute("CREATE SCHEMA lifecycle")
+            if not any(contents):
+                cursor.execute(text_beside(__file__, "schema.sql"), binary=False)
+                contents = _schema_contents(cursor)
+            cursor.execute("COMMIT")
+        if not any(contents):
+            raise StoreError(f"{self.name}: there is no store in this database.")
+        if "store_version" not in contents:
+            raise StoreError(f'{self.name}: the schema "lifecycle" holds another program\'s tables.')
+        return int(cursor.execute(SQL["schema_version"]).fetchall()[0][0])
+
+    def append(self, *appends: Append) -> None:
+        self._require_writable()
+        rows = [_arguments(append) for append in appends]
+
+        def work(cursor: Cursor, in_doubt: bool) -> tuple[str | None, int]:
+            if len(rows) == 1:
+                return cursor.execute(SQL["append"], rows[0]).fetchall()[0][0], 0
+            try:
+                cursor.execute(SQL["append_all"], [json.dumps([row._asdict() for row in rows])])
+            except psycopg.Error as error:
+                if error.sqlstate != _REFUSED:
+                    raise
+                return error.diag.message_primary, int(error.diag.message_detail or 1) - 1
+            return None, 0
+
+        refusal, place = self._pool.run(work, writes=True)
+        if refusal == "lease_lost":
+            raise refusals.lease_lost(appends[place].job)
+        if refusal is not None:
+            raise refusals.conflict(appends[place].job, appends[place].after)
+
+    def read(self, job: str, after: int = 0) -> Log:
+        rows = self._look_up("read", job, after)
+        log = [(seq, record) for _, seq, record in rows if seq is not None]
+        return _up_to(rows[0][0], log) if rows else []
+
+    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Log]]:
+        [(newest,)] = self._rows("newest_job")
+        reached = 0
+        while rows := self._rows(
+            "next_logs", reached, newest, unsettled, _BATCH_JOBS, _BATCH_BYTES
+        ):
+            for _, job, end, seqs, records in rows:
+                yield job, _up_to(end, list(zip(seqs or (), records or (), strict=True)))
+            reached = rows[-1][0]
+
+    def find(self, external_id: str) -> Sequence[str]:
+        return [job for (job,) in self._look_up("find", external_id)]
+
+    def policy(self, digest: str) -> bytes | None:
+        return next((content for (content,) in self._look_up("policy", digest)), None)
+
+    def indexed(self, job: str) -> tuple[Listing | None, Collection[str]]:
+        for claimable, host, external_ids in self._look_up("indexed", job):
+            return None if claimable is None else Listing(claimable, host), set(external_ids)
+        return None, set()
+
+    def reindex(
+        self, job: str, seq: int, listing: Listing | None, external_ids: Collection[str]
+    ) -> None:
+        [(done,)] = self._write("reindex", job, seq, *(listing or (None, None)), list(external_ids))
+        if not done:
+            raise refusals.conflict(job, seq)
+
+    def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
+        self._require_writable()
+        ids, seqs = [job for job, _ in jobs], [seq for _, seq in jobs]
+        rows = self._pool.run(
+            lambda cursor, again: cursor.execute(SQL["delete"], (ids, seqs, again)).fetchall(),
+            writes=True,
+        )
+        removed = {job for (job,) in rows}
+        return [job for job in dict.fromkeys(ids) if job in removed]
+
+    def check(self) -> Sequence[str]:
+        strays = self._rows("strays")
+        return [f"{what} that belong to no job: {count}" for what, count in strays if count]
+
+    def heartbeat(self, holder: Holder, term: timedelta) -> None:
+        self._write("heartbeat", *holder, term.total_seconds())
+
+    def holders(self) -> Sequence[Holder]:
+        return [Holder(*row) for row in self._rows("holders")]
+
+    def claim(self, holder: Holder, limit: int, job: str | None = None) -> Sequence[Lease]:
+        self._require_writable()
+        if limit <= 0:
+            return []
+        nonce = _nonce()
+        statement, wanted = ("claim", limit) if job is None else ("claim_one", job)
+
+        def work(cursor: Cursor, in_doubt: bool) -> list[tuple[Any, ...]]:
+            if in_doubt and (got := cursor.execute(SQL["claimed"], (holder.id, nonce)).fetchall()):
+                return got
+            return cursor.execute(SQL[statement], (holder.id, holder.host, nonce, wanted)).fetchall()
+
+        claimed = sorted(self._pool.run(work, writes=True))
+        return [Lease(name, holder.id, epoch) for _, name, epoch in claimed]
+
+    def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
+        return [(Lease(job, holder, epoch), end) for job, epoch, end in self._rows("held", holder)]
+
+    def hand_back(self, holder: str, jobs: Collection[str] | None = None) -> None:
+        if jobs is None:
+            self._write("hand_back_all", holder)
+        else:
+            self._write("hand_back", holder, list(jobs))
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _require_writable(self) -> None:
+        if self._read_only:
+            raise refusals.opened_read_only(self.name)
+
+    def _write(self, statement: str, *values: object) -> list[Any]:
+        self._require_writable()
+        return self._rows(statement, *values, writes=True)
+
+    def _look_up(self, statement: str, key: str, *values: object) -> list[Any]:
+        # PostgreSQL's text cannot hold a NUL, so nothing is stored under such a key.
+        return [] if "\0" in key else self._rows(statement, key, *values)
+
+    def _rows(self, statement: str, *values: object, writes: bool = False) -> list[Any]:
+        def work(cursor: Cursor, in_doubt: bool) -> list[Any]:
+            cursor.execute(SQL[statement], values)
+            return cursor.fetchall() if cursor.rownumber is not None else []
+
+        return self._pool.run(work, writes=writes)
+
+
+class _Arguments(NamedTuple):
+    """What the function lifecycle.append takes, in its order."""
+
+    nonce: int
+    job: str
+    after: int
+    records: str
+    size_bytes: int
+    relist: bool
+    claimable: bool | None
+    host: str | None
+    external_ids: list[str] | None
+    digests: list[str] | None
+    policies: str | None
+    lessee: str | None
+    epoch: int | None
+    holder: str | None
+
+
+def _arguments(append: Append) -> _Arguments:
+    listing, lease, policies = append.listing, append.lease, append.policies
+    return _Arguments(
+        nonce=_nonce(),
+        job=append.job,
+        after=append.after,
+        records=_bytea_array(append.records),
+        size_bytes=sum(map(len, append.records)),
+        relist=append.relist,
+        claimable=listing.claimable if listing else None,
+        host=listing.host if listing else None,
+        external_ids=list(dict.fromkeys(append.external_ids)) or None,
+        digests=[digest for digest, _ in policies] or None,
+        policies=_bytea_array([content for _, content in policies]) if policies else None,
+        lessee=lease.holder if lease else None,
+        epoch=lease.epoch if lease else None,
+        holder=append.holder if listing else None,
+    )
+
+
+def _bytea_array(values: Sequence[bytes]) -> str:
+    """Spell the array as text, which serves as a parameter and inside JSON alike."""
+    return "{" + ",".join([rf"\\x{value.hex()}" for value in values]) + "}"
+
+
+def _nonce() -> int:
+    return int.from_bytes(os.urandom(8), signed=True)
+
+
+def _schema_contents(cursor: Cursor) -> set[str | None]:
+    """Return the names in the schema: just None if it is empty, and nothing if it is missing."""
+    return {name for (name,) in cursor.execute(SQL["schema_contents"])}
+
+
+def _up_to(end: int, log: list[tuple[int, bytes]]) -> Log:
+    """Stand an empty record in for a lost last one, so that the log reads as damaged, not short."""
+    return log if log and log[-1][0] >= end else [*log, (end, b"")]
