@@ -1,0 +1,261 @@
+"""Reads memory, time, cores and GPUs from the scheduler flags in a Galaxy destination's params.
+
+Galaxy passes these flags on unread, and so do we. What is read here only describes an attempt,
+so a value that makes no sense is left out and reported, and is never an error.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from attrs import define, field
+
+from lifecycle.core.errors import quoted
+from lifecycle.core.units import MAX_BYTES, Size, parse_duration
+
+_T = TypeVar("_T")
+_Options = list[tuple[str, str]]
+
+_SPECIFICATIONS = ("nativeSpecification", "native_specification", "submit_native_specification")
+_WORD = re.compile(r"""(?:"[^"]*+"?|'[^']*+'?|[^\s"'])++""")
+_MAX_COUNT = 10**6
+
+# The flags behind the params that Galaxy's CLI and PBS runners know by name.
+_NAMED_FLAGS = {
+    "job_time": "-t",
+    "job_ncpus": "-c",
+    "job_memory": "-M",
+    "job_cores": "-n",
+    "job_Resource_List": "-l",
+    "Resource_List": "-l",
+}
+
+# A DRMAA destination does not say what its scheduler is, but its flags do.
+_SIGNS = [
+    ("grid_engine", r"-pe |-l .*\b([hs]_(rt|vmem|rss)|mem_free|m_mem_free|virtual_free)="),
+    ("pbs", r"-l "),
+    ("slurm", r"--|-[tcN] [0-9]"),
+    ("lsf", r"-[WM] [0-9]|-R |-n "),
+]
+
+
+@define
+class Reading:
+    resources: dict[str, Any] = field(factory=dict)
+    unread: list[str] = field(factory=list)
+
+    def get(self, values: Mapping[str, str], names: str, parse: Callable[[str], _T]) -> _T | None:
+        """Parse the value of the first of these space-separated names that has one."""
+        name = next((name for name in names.split() if name in values), None)
+        if name is None:
+            return None
+        try:
+            return parse(values[name])
+        except (ValueError, OverflowError):
+            self.unread.append(f"{name} {quoted(values[name])}")
+            return None
+
+    def keep(
+        self, memory: int | None, walltime: timedelta | None, cores: int | None, gpus: int | None
+    ) -> None:
+        """Zero stands for "no limit" or "all of it", which is no amount."""
+        size = Size(memory) if memory and memory <= MAX_BYTES else None
+        counts = {"cores": cores, "gpus": gpus}
+        found = {"memory": size, "walltime": walltime}
+        self.resources = {name: amount for name, amount in found.items() if amount} | {
+            name: count for name, count in counts.items() if count and count <= _MAX_COUNT
+        }
+
+
+def read_resources(params: Mapping[str, object], runner_class: str = "") -> Reading:
+    reading = Reading()
+    options = _options(_flags(params))
+    match _scheduler(options, f"{params.get('job_plugin', runner_class)}".lower()):
+        case "slurm":
+            _slurm(reading, options, through_drmaa="job_plugin" not in params)
+        case "grid_engine":
+            _grid_engine(reading, options)
+        case "pbs":
+            _pbs(reading, options)
+        case "lsf":
+            _lsf(reading, options)
+        case _ if "local_slots" in params:
+            slots = {"local_slots": str(params["local_slots"])}
+            reading.keep(None, None, reading.get(slots, "local_slots", _count), None)
+    return reading
+
+
+def _flags(params: Mapping[str, object]) -> str:
+    if given := next((params[name] for name in _SPECIFICATIONS if params.get(name)), None):
+        return str(given)
+    return " ".join(
+        f"{_NAMED_FLAGS.get(name) or name.removeprefix('job_')} {value}"
+        for name, value in params.items()
+        if name in _NAMED_FLAGS or name.startswith(("job_-", "-"))
+    )
+
+
+def _options(flags: str) -> _Options:
+    """Pair each flag with what follows it, whether that is attached, after "=" or apart."""
+    options: list[list[str]] = []
+    for word in _WORD.findall(flags):
+        if word.startswith("--"):
+            options.append(word.split("=", 1))
+        elif attached := re.fullmatch(r"(-[a-zA-Z](?=[0-9])|-l|-R)(.+)", word):
+            options.append(list(attached.groups()))
+        elif word.startswith("-"):
+            options.append([word])
+        elif options:
+            options[-1].append(word)
+    return [(flag, re.sub("[\"']", "", " ".join(words))) for flag, *words in options]
+
+
+def _scheduler(options: _Options, hint: str) -> str | None:
+    for word, scheduler in {"torque": "pbs", "univa": "grid_engine"}.items():
+        if word in hint:
+            return scheduler
+    if named := next((name for name in ("slurm", "pbs", "lsf") if name in hint), None):
+        return named
+    texts = [f"{flag} {value}" for flag, value in options]
+    return next((name for name, sign in _SIGNS if any(re.match(sign, t) for t in texts)), None)
+
+
+def _slurm(reading: Reading, options: _Options, *, through_drmaa: bool) -> None:
+    long = {"-t": "--time", "-c": "--cpus-per-task", "-n": "--ntasks", "-N": "--nodes"}
+    given = {long.get(flag, flag): value for flag, value in options}
+    nodes = reading.get(given, "--nodes", _least) or 1
+    tasks = reading.get(given, "--ntasks", _count)
+    per_node = reading.get(given, "--ntasks-per-node", _count)
+    per_task = reading.get(given, "--cpus-per-task", _count)
+    cores = None
+    if tasks or per_node or per_task:
+        cores = (tasks or nodes * (per_node or 1)) * (per_task or 1)
+    memory = reading.get(given, "--mem", _mebibytes)
+    if per_core := reading.get(given, "--mem-per-cpu", _mebibytes):
+        memory = memory or per_core * (cores or 1)
+    walltime = reading.get(given, "--time", lambda text: _slurm_time(text, through_drmaa))
+    gpus = reading.get(given, "--gpus -G --gpus-per-node", lambda text: _count(text.split(":")[-1]))
+    if gres := re.search(
+        r"\bgpu\b(?::[a-zA-Z][\w.-]*)?(?::([0-9]{1,6}))?", given.get("--gres", "")
+    ):
+        gpus = gpus or int(gres[1] or 1)
+    reading.keep(memory, walltime, cores, gpus)
+
+
+def _slurm_time(text: str, through_drmaa: bool) -> timedelta | None:
+    if text.lower() in ("unlimited", "infinite"):
+        return None
+    days, dash, clock = text.rpartition("-")
+    parts = clock.split(":")
+    if dash:
+        return _duration([days, *parts], ["d", "h", "m", "s"])
+    # slurm-drmaa takes two numbers for hours and minutes, and sbatch for minutes and seconds.
+    from_hours = len(parts) == 3 or (len(parts) == 2 and through_drmaa)
+    return _duration(parts, ["h", "m", "s"] if from_hours else ["m", "s"])
+
+
+def _grid_engine(reading: Reading, options: _Options) -> None:
+    given = dict(_listed(options))
+    environment = {flag: value.rpartition(" ")[2] for flag, value in options}
+    slots = reading.get(environment, "-pe", _least)
+    names = "h_vmem m_mem_free h_rss mem_free s_vmem virtual_free"
+    per_slot = reading.get(given, names, _grid_engine_size)
+    reading.keep(
+        per_slot and per_slot * (slots or 1),
+        reading.get(given, "h_rt s_rt", _from_seconds),
+        slots,
+        reading.get(given, "gpu gpus", _count),
+    )
+
+
+def _grid_engine_size(text: str) -> int:
+    """Its lower-case multipliers are powers of 1000."""
+    if decimal := re.fullmatch(r"([0-9.]+)([kmgt])", text):
+        return round(float(decimal[1]) * int(1000 ** ("kmgt".index(decimal[2]) + 1)))
+    return _size(text, "B")
+
+
+def _pbs(reading: Reading, options: _Options) -> None:
+    given = dict(_listed(options))
+    chunks = reading.get(given, "select nodes", _pbs_chunks) or {}
+    cores = reading.get(given, "ncpus procs", _count) or chunks.get("cores")
+    memory = reading.get(given, "mem vmem", _pbs_size) or chunks.get("memory")
+    if per_core := reading.get(given, "pmem pvmem", _pbs_size):
+        memory = memory or per_core * (cores or 1)
+    gpus = reading.get(given, "ngpus", _count) or chunks.get("gpus")
+    reading.keep(memory, reading.get(given, "walltime", _from_seconds), cores, gpus)
+
+
+def _pbs_chunks(text: str) -> dict[str, int]:
+    """Add up 2:ncpus=4:mem=8gb+1:ngpus=1, or Torque's 2:ppn=4."""
+    total = {"cores": 0, "memory": 0, "gpus": 0}
+    for chunk in text.split("+"):
+        parts = chunk.split(":")
+        copies = _count(parts[0]) if parts[0].isdigit() else 1
+        each = dict(part.partition("=")[::2] for part in parts)
+        total["cores"] += copies * _count(each.get("ncpus", each.get("ppn", "1")))
+        total["gpus"] += copies * _count(each.get("ngpus", each.get("gpus", "0")))
+        total["memory"] += copies * _pbs_size(each.get("mem", "0"))
+    return total
+
+
+def _pbs_size(text: str) -> int:
+    in_words = text.lower().endswith("w")
+    return 8 * _size(text[:-1] + "b", "B") if in_words else _size(text, "B")
+
+
+def _lsf(reading: Reading, options: _Options) -> None:
+    given = dict(options)
+    usage = " ".join(
+        re.findall(r"rusage\[([^\[\]]*)", " ".join(v for f, v in options if f == "-R"))
+    )
+    if reserved := re.search(r"\bmem=([\w.]+)", usage):
+        given["rusage[mem]"] = reserved[1]
+    gpus = re.search(r"\bnum=([0-9]{1,6})", given.get("-gpu", ""))
+    reading.keep(
+        reading.get(given, "-M rusage[mem]", _mebibytes),
+        reading.get(given, "-W", lambda text: _from_right(text.partition("/")[0], ["h", "m"])),
+        reading.get(given, "-n", _least),
+        int(gpus[1]) if gpus else None,
+    )
+
+
+def _listed(options: _Options) -> Iterator[tuple[str, str]]:
+    for flag, value in options:
+        if flag == "-l":
+            yield from (item.partition("=")[::2] for item in re.split(r"[,\s]+", value))
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,6}", text):
+        raise ValueError(text)
+    return int(text)
+
+
+def _least(text: str) -> int:
+    """Read a count, or the start of a range such as 2-4 or 2,4."""
+    return _count(re.split("[-,]", text)[0])
+
+
+def _size(text: str, unit: str) -> int:
+    return Size.parse(text + unit if text[-1:].isdigit() else text).bytes
+
+
+def _mebibytes(text: str) -> int:
+    return _size(text, "MiB")
+
+
+def _duration(numbers: list[str], units: list[str]) -> timedelta:
+    if len(numbers) > len(units) or not all(re.fullmatch("[0-9]*", n) for n in numbers):
+        raise ValueError(numbers)
+    return parse_duration("".join(f"{n or 0}{u}" for n, u in zip(numbers, units, strict=False)))
+
+
+def _from_right(text: str, units: list[str]) -> timedelta:
+    numbers = text.split(":")
+    return _duration(numbers, units[-len(numbers) :])
+
+
+def _from_seconds(text: str) -> timedelta:
+    return _from_right(text, ["h", "m", "s"])
