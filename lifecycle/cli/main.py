@@ -25,8 +25,8 @@ _COMMANDS = {
     "waive": "acts:waive",
     "set-policy": "acts:set_policy",
     "hook": "hook:hook",
-    "import": "transfer:import_",
-    "export": "transfer:export",
+    "import": "import_:import_",
+    "export": "export:export",
     "verify": "upkeep:verify",
     "archive": "upkeep:archive",
 }
