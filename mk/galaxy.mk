@@ -1,0 +1,20 @@
+GALAXY_VERSION := 26.1.2
+GALAXY := $(REAL)/galaxy
+GALAXY_PIP := $(GALAXY)/venv/bin/uv pip install --quiet --python $(GALAXY)/venv/bin/python
+
+# galaxy-app ships the versions that Galaxy pins, so it comes first and alone. certifi is only
+# a list of authorities, which the tests never use, and mirrors lag behind its pin.
+$(GALAXY)/installed: pyproject.toml
+	$(PYTHON) -m venv $(GALAXY)/venv
+	$(GALAXY)/venv/bin/pip install --quiet --disable-pip-version-check uv
+	$(GALAXY_PIP) --no-deps galaxy-app==$(GALAXY_VERSION)
+	grep -Ev '^(-|certifi=)' $(GALAXY)/venv/lib/*/site-packages/galaxy/dependencies/pinned-requirements.txt \
+		>$(GALAXY)/pins.txt
+	$(GALAXY_PIP) --constraints $(GALAXY)/pins.txt --editable . pytest pytest-timeout uvicorn \
+		galaxy-app==$(GALAXY_VERSION) galaxy-web-apps==$(GALAXY_VERSION) \
+		total-perspective-vortex==3.3.0
+	touch $@
+
+.PHONY: test-galaxy
+test-galaxy: $(GALAXY)/installed test-galaxy-conf
+	$(GALAXY)/venv/bin/pytest -q tests/real/galaxy
