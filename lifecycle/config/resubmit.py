@@ -12,7 +12,6 @@ from lifecycle.config.source import Keys
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Limits
-from lifecycle.core.retry import cause_variables
 from lifecycle.core.units import MAX_DURATION, show
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, SYSTEM_CAUSES, Cause
 
@@ -184,3 +183,15 @@ def _counts(condition: Expression) -> Iterator[int]:
         if any(isinstance(each, ast.Name) and each.id == "attempt" for each in inside):
             numbers = (each.value for each in inside if isinstance(each, ast.Constant))
             yield from (number for number in numbers if isinstance(number, int))
+
+
+def cause_variables(cause: Cause) -> dict[str, bool]:
+    return {
+        "memory_limit_reached": cause is Cause.OOM,
+        "walltime_reached": cause is Cause.WALLTIME,
+        "tool_detected_failure": cause is Cause.TOOL_ERROR,
+        "unknown_error": cause in SYSTEM_CAUSES,
+        "tool_timelimit_reached": False,
+        "any_failure": True,
+        "any_potential_job_failure": True,
+    }

@@ -1,0 +1,84 @@
+"""`lifecycle init`: write a policy to start from."""
+
+import os
+import shlex
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+
+import click
+
+from lifecycle.config import BUILTIN_TEXT, policy_to_toml
+from lifecycle.core.errors import LifecycleError
+
+_SLURM_HEAD = """\
+# The partitions of this Slurm cluster, with the built-in rules.
+# After an edit, run `lifecycle check` on this file.
+
+"""
+
+
+@click.command()
+@click.argument("file", default="policy.toml", type=click.Path(dir_okay=False, readable=False))
+@click.option("--slurm", is_flag=True, help="Make destinations of this cluster's partitions.")
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def init(file: str, slurm: bool, force: bool) -> None:
+    """Write the built-in policy to FILE, for you to edit.
+
+    FILE is policy.toml unless you name another. A name that ends in .yml or .yaml gets YAML,
+    and "-" is standard output.
+
+    \b
+    Example:
+      lifecycle init
+      lifecycle run --policy policy.toml -- ./align.sh
+    """
+    text = _cluster_text() if slurm else BUILTIN_TEXT
+    if file.lower().endswith((".yml", ".yaml")):
+        import yaml
+
+        text = yaml.safe_dump(tomllib.loads(text), sort_keys=False)
+    if file == "-" or _is_standard_output(file):
+        click.echo(text, nl=False)
+        return
+    try:
+        (_replace if force and os.path.isfile(file) else _create)(Path(file), text)
+    except FileExistsError:
+        way_out = "" if force else ", or replace it with --force"
+        raise LifecycleError(f"{file} already exists. Name another file{way_out}.") from None
+    except OSError as error:
+        raise LifecycleError(f"{file} cannot be written: {error.strerror}.") from None
+    click.echo(f"Wrote {file}. After an edit, run: lifecycle check {shlex.quote(file)}", err=True)
+
+
+def _cluster_text() -> str:
+    from lifecycle.runners.slurm import cluster_policy
+
+    return _SLURM_HEAD + policy_to_toml(cluster_policy())
+
+
+def _is_standard_output(file: str) -> bool:
+    """After `lifecycle init > policy.toml` the file exists, because the shell has just made it."""
+    try:
+        return os.path.samestat(os.stat(file), os.fstat(sys.stdout.fileno()))
+    except OSError:
+        return False
+
+
+def _create(path: Path, text: str) -> None:
+    path.touch(exist_ok=False)
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError:
+        path.unlink()
+        raise
+
+
+def _replace(path: Path, text: str) -> None:
+    """Keep the old file until the new one is whole."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    _create(draft, text)
+    shutil.copymode(path, draft)
+    draft.replace(path)
