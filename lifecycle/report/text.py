@@ -1,0 +1,48 @@
+"""Others' text made harmless, and our own values spelled for people."""
+
+import json
+from datetime import datetime, timedelta
+
+from lifecycle.core.units import show_duration
+
+
+def safe(value: object) -> str:
+    """Return text for one line of a terminal: control characters are shown, and not obeyed."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def json_line(value: object) -> str:
+    """Return one line of JSON Lines. It is ASCII, so it too is harmless in a terminal."""
+    return json.dumps(value, allow_nan=False) + "\n"
+
+
+def local(at: datetime) -> datetime:
+    try:
+        return at.astimezone()
+    except (OverflowError, ValueError, OSError):  # at either end of the calendar
+        return at
+
+
+def show_time(at: datetime) -> str:
+    return f"{local(at):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def show_span(span: timedelta) -> str:
+    """Spell a measured time, no more exactly than anyone cares for."""
+    seconds = span.total_seconds()
+    return show_duration(timedelta(seconds=round(seconds, 1 if seconds < 10 else 0)))
+
+
+def show_amount(amount: float) -> str:
+    """Spell core-hours and the like: 2,409 or 3.5 or 0.02."""
+    if 0 < amount < 0.005:
+        return "<0.01"
+    digits = 0 if amount >= 100 or amount == 0 else 1 if amount >= 1 else 2
+    return f"{amount:,.{digits}f}"
