@@ -13,6 +13,7 @@ from lifecycle.core.events import (
     Acquired,
     Fact,
     NotSubmitted,
+    Released,
     Staged,
     StageFailed,
     Submitted,
@@ -21,6 +22,11 @@ from lifecycle.core.job import Job
 
 
 class Runner(Protocol):
+    """The four methods that every runner has. The other protocols here are optional.
+
+    A runner with a ``poll_interval``, a timedelta, is polled no more often than that.
+    """
+
     def submit(self, job: Job, action: Submit, token: str) -> Submitted | NotSubmitted | Aborted:
         """Start ``job.created.command``, labelled with *token*.
 
@@ -41,16 +47,22 @@ class Runner(Protocol):
 @runtime_checkable
 class Stages(Protocol):
     def stage(self, job: Job, action: Stage) -> Staged | StageFailed:
-        """Try once to move the file."""
+        """Try once to move the file, in any thread. An exception counts as a failed transfer."""
+
+
+@runtime_checkable
+class Acquires(Protocol):
+    def acquires(self, job: Job, attempt: int) -> Sequence[Acquired]:
+        """Name what staging the inputs, or the submission, is about to set up."""
 
 
 @runtime_checkable
 class Releases(Protocol):
-    def acquires(self, job: Job, attempt: int) -> Sequence[Acquired]:
-        """Name what the attempt's staging and submission will set up. It is recorded first."""
+    def release(self, job: Job, action: Release) -> Released | None:
+        """Clean up or raise, in any thread. Return None if someone else acquired the resource.
 
-    def release(self, job: Job, action: Release) -> None:
-        """Clean up, or raise. The resource may be gone already, or never have been set up."""
+        It may be gone already, or never have been set up.
+        """
 
 
 @runtime_checkable
@@ -63,5 +75,5 @@ class ReportsOutages(Protocol):
 class RunsHere(Protocol):
     """A runner whose attempts run on this machine, so that no other can take them over."""
 
-    def lacks_room(self, action: Submit, running: Sequence[Job]) -> str | None:
-        """Say what the submission must wait for, given this runner's jobs that may be alive."""
+    def lacks_room(self, job: Job, action: Submit) -> str | None:
+        """Say what the submission must wait for. Those behind it wait too."""

@@ -1,0 +1,255 @@
+"""An attempt's own directory and environment, for the runners that start a job's command.
+
+    WORK/JOB/ATTEMPT/stdout, stderr   kept
+                     TOKEN.claim      a symbolic link to the name of whoever claimed the token; kept
+                     TOKEN.result     how the tool ended, in the runner's own format; kept
+                     scratch/         the tool's, until the attempt is released
+
+A claim outlives its job, since it is what stops a submission that arrives late.
+"""
+
+import errno
+import hashlib
+import math
+import os
+import re
+import shutil
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import Self
+
+from attrs import frozen
+
+from lifecycle.core.actions import Release, Stage
+from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.events import Acquired, Released, Staged, StageFailed
+from lifecycle.core.job import Job
+from lifecycle.core.templates import resolve_env
+from lifecycle.core.vocabulary import Direction, Phase, StageFault
+
+_WITHDRAWN = "withdrawn"
+_SCRATCH = "scratch:"
+_TAIL_BYTES = 4096
+_NOT_WORTH_RETRYING = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY}
+
+
+@frozen
+class AttemptFiles:
+    job: Job
+    attempt: int
+    directory: Path
+
+    @classmethod
+    def of(cls, work: Path, job: Job, attempt: int) -> Self:
+        """The log has the last word, so a handler with another *work* finds the same claims."""
+        own = Path(_folder_name(job), str(attempt))
+        for debt in job.ledger.open.values():
+            if debt.attempt == attempt and (scratch := _scratch_in(debt.resource, own)):
+                return cls(job, attempt, scratch.parent)
+        return cls(job, attempt, work.absolute() / own)
+
+    @property
+    def stdout(self) -> Path:
+        return self.directory / "stdout"
+
+    @property
+    def stderr(self) -> Path:
+        return self.directory / "stderr"
+
+    @property
+    def scratch(self) -> Path:
+        return self.directory / "scratch"
+
+    @property
+    def cwd(self) -> Path:
+        """Return where the tool starts."""
+        return Path(self.job.created.directory or self.scratch)
+
+    def claim(self, token: str) -> Path:
+        """A script claims its token with ``ln -s ITS-EXTERNAL-ID CLAIM``, atomic on NFS too."""
+        return self.directory / f"{token}.claim"
+
+    def result(self, token: str) -> Path:
+        return self.directory / f"{token}.result"
+
+    def prepare(self) -> None:
+        """Make the directories, and link the inputs into the scratch directory."""
+        self._make_directory()
+        self.scratch.mkdir(exist_ok=True)
+        for name in filter(_is_below, self.job.files.inputs.keys()):
+            link = self.scratch / name
+            # Below an input that is a directory, a link would be made in the user's own files.
+            if not any((self.scratch / above).is_symlink() for above in PurePath(name).parents):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(self._home(name))
+
+    def claimant(self, token: str) -> str | None:
+        """Return the external id of the submission that has claimed the token, if one has."""
+        try:
+            claimant = os.readlink(self.claim(token))
+        except FileNotFoundError:
+            return None
+        return None if claimant == _WITHDRAWN else claimant
+
+    def withdraw(self, token: str) -> str | None:
+        """Claim the token, so that it can never run. If that is too late, return its claimant."""
+        self._make_directory()
+        with suppress(FileExistsError):
+            self.claim(token).symlink_to(_WITHDRAWN)
+        return self.claimant(token)
+
+    def stderr_tail(self) -> str | None:
+        try:
+            with self.stderr.open("rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+                return file.read(_TAIL_BYTES).decode(errors="replace") or None
+        except OSError:
+            return None
+
+    def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Return what the tool gets on top of *environ*. It may hold secrets: never store it.
+
+        Raises PolicyError if a ``${env:NAME}`` is not set, or a variable cannot be passed on.
+        """
+        attempt = self.job.attempt(self.attempt)
+        assert attempt
+        assert attempt.destination
+        given = attempt.resources
+        ours = {
+            "JOB": self.job.id,
+            "ATTEMPT": self.attempt,
+            "DESTINATION": attempt.destination.id,
+            "SCRATCH": self.scratch,
+            "MEMORY_MIB": given.memory and given.memory.mib,
+            "WALLTIME_SECONDS": given.walltime and math.ceil(given.walltime.total_seconds()),
+            "CORES": given.cores or 1,
+            "GPUS": given.gpus,
+        }
+        env = {name: resolve_env(text, environ) for name, text in attempt.destination.env.items()}
+        for name, value in env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
+        return env | {f"LIFECYCLE_{k}": str(v) for k, v in ours.items() if v is not None}
+
+    def stage(self, action: Stage) -> None:
+        """See that an input exists, or that an output is home. Raises OSError."""
+        home, written = self._home(action.file), self.scratch / action.file
+        in_scratch = (
+            action.direction is Direction.OUT and _is_below(action.file) and written.exists()
+        )
+        # An input that was changed through its link is home already.
+        if in_scratch and not (home.exists() and home.samefile(written)):
+            _move(written, home)
+        home.stat()
+
+    def _home(self, name: str) -> Path:
+        return Path(self.job.created.directory or self.directory, name)
+
+    def _make_directory(self) -> None:
+        self.directory.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.directory.parent.mkdir(mode=0o700, exist_ok=True)
+        self.directory.mkdir(exist_ok=True)
+
+
+class WorkDirectory:
+    """The ``acquires``, ``stage`` and ``release`` of a runner whose attempts use AttemptFiles."""
+
+    def __init__(self, work: str | os.PathLike[str]) -> None:
+        self._work = Path(work).absolute()
+
+    def files(self, job: Job, attempt: int) -> AttemptFiles:
+        return AttemptFiles.of(self._work, job, attempt)
+
+    def acquires(self, job: Job, attempt: int) -> Sequence[Acquired]:
+        if job.phase is Phase.STAGING_IN:  # inputs are only looked at until the submission
+            return ()
+        return [Acquired(attempt=attempt, resource=f"{_SCRATCH}{self.files(job, attempt).scratch}")]
+
+    def stage(self, job: Job, action: Stage) -> Staged | StageFailed:
+        try:
+            self.files(job, action.attempt).stage(action)
+        except OSError as error:
+            return StageFailed(
+                attempt=action.attempt,
+                file=action.file,
+                direction=action.direction,
+                try_number=action.try_number,
+                reason=_fault(error),
+                message=error.strerror or str(error),
+            )
+        return Staged(attempt=action.attempt, file=action.file, direction=action.direction)
+
+    def release(self, job: Job, action: Release) -> Released | None:
+        scratch = _scratch_in(action.resource, Path(_folder_name(job), str(action.attempt)))
+        if scratch is None:
+            return None
+        _remove(scratch)
+        return Released(attempt=action.attempt, resource=action.resource, node=action.node)
+
+
+def _folder_name(job: Job) -> str:
+    """An id may hold any character, and may be used again once its job has been archived."""
+    readable = re.sub(r"[^A-Za-z0-9_]+", "-", job.id)[:64].strip("-") or "job"
+    digest = hashlib.sha256(f"{job.id}\0{job.created_at}".encode()).hexdigest()
+    return f"{readable}-{digest[:10]}"
+
+
+def _scratch_in(resource: str, own: Path) -> Path | None:
+    """Anyone may record a resource, so only the attempt's own scratch directory counts as one."""
+    if resource.startswith(f"{_SCRATCH}/") and resource.endswith(f"/{own}/scratch"):
+        return Path(resource.removeprefix(_SCRATCH))
+    return None
+
+
+def _is_below(name: str) -> bool:
+    path = PurePath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
+
+
+def _fault(error: OSError) -> StageFault:
+    if isinstance(error, FileNotFoundError):
+        return StageFault.MISSING
+    return StageFault.REFUSED if error.errno in _NOT_WORTH_RETRYING else StageFault.TRANSFER
+
+
+def _move(source: Path, target: Path) -> None:
+    """Make the target appear whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # A link may point into the scratch directory, which is about to go.
+    if not source.is_symlink():
+        try:
+            source.replace(target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        else:
+            return
+    partial = target.with_name(f".{target.name[:50]}.lifecycle-partial")
+    _remove(partial)
+    try:
+        if source.is_dir():
+            shutil.copytree(source, partial, symlinks=True)
+        else:
+            shutil.copy2(source, partial)
+        partial.replace(target)
+    finally:
+        _remove(partial)
+    _remove(source)
+
+
+def _remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # tools leave read-only directories behind
+        path.chmod(stat.S_IRWXU)
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
