@@ -90,12 +90,12 @@ def _first_fit(
             reasons[destination.id] = _unavailable(unavailable[destination.id])
             can_change = True
         elif standing.elsewhere and standing.last and destination.id == standing.last.id:
-            shunned = destination, dict(reasons)
+            shunned = destination
             reasons[destination.id] = "the last attempt failed there"
         else:
             return destination, reasons
     if shunned:
-        return shunned
+        return shunned, {name: why for name, why in reasons.items() if name != shunned.id}
     if can_change:
         return Blocked(reasons=reasons)
     return Failed(reason=f"no destination can take the job: {by_reason(reasons)}")

@@ -98,7 +98,14 @@ def _variables(
     return {
         **placement_variables(standing.tool, standing.attempt, standing.last),
         **evidence,
+        **cause_variables(cause),
         "retry": standing.spent.get(rule, 0) + 1,
+    }
+
+
+def cause_variables(cause: Cause) -> dict[str, bool]:
+    """Return Galaxy's names for the kind of a failure."""
+    return {
         "memory_limit_reached": cause is Cause.OOM,
         "walltime_reached": cause is Cause.WALLTIME,
         "tool_detected_failure": cause is Cause.TOOL_ERROR,

@@ -1,11 +1,11 @@
-"""Format 1: how entries and policies are spelled on disk, and in exports.
+"""Format 1: how entries and policies are spelled on disk.
 
-A record is a version byte, a CRC32, the time, the writer and the event:
+    B version | I crc | q microseconds since 1970, UTC | B length | writer | msgpack event
 
-    B version | I crc | q microseconds since 1970, UTC | B length | writer | msgpack [tag, fields]
-
-The CRC covers the job's id and the seq too, so a record is valid only in its own place. Fields
-at their defaults are left out. A policy is stored once, and events name it by its digest.
+An event is ``[tag, name, value, name, value, ...]``, with the tag and the names as their numbers
+in the lists below, and without the fields that are at their defaults. The CRC32 covers the job's
+id and the seq too, so a record is valid only in its own place. A policy is stored once, and
+events name it by its digest.
 """
 
 import hashlib
@@ -26,6 +26,24 @@ FORMAT = 1
 MAX_EVENT_BYTES = 16 * 2**20
 MAX_POLICY_BYTES = 4 * 2**20
 MAX_WRITER_BYTES = 255
+
+# A word's place is its number on disk, so a new one goes at the end.
+_TAGS = """
+    submitted not_submitted pending started found_alive exited oom walltime aborted stopped
+    declared staged stage_failed acquired released release_failed cancel_requested reopened
+    policy_changed waived created request_revised mapped blocked submit_intended classified
+    stage_abandoned retry_scheduled succeeded failed cancelled
+"""
+_NAMES = """
+    attempt external_id token message reason nodes exit_code signal peak_memory elapsed stderr
+    stderr_path inferred ok cause files direction optional last file try_number resource node who
+    why policy tool asked request command directory inputs outputs optional_outputs open_files
+    labels destination mapper by_host passed_over reasons host needed rule not_before outgrown to
+    elsewhere steps
+"""
+_TAG_OF, _NAME_OF = dict(enumerate(_TAGS.split())), dict(enumerate(_NAMES.split()))
+_TAG_NUMBER = {tag: number for number, tag in _TAG_OF.items()}
+_NAME_NUMBER = {name: number for number, name in _NAME_OF.items()}
 
 _HEAD = struct.Struct(">BIqB")
 _CHECKED_FROM = 5
@@ -69,8 +87,11 @@ class Wire:
 
     def encode(self, entry: Entry) -> bytes:
         job, seq, at, writer, event = entry
+        words: list[object] = [_TAG_NUMBER[event.tag]]
+        for field, value in self._plain.fields_of(event).items():
+            words += _NAME_NUMBER[field], value
         try:
-            payload = msgpack.packb([event.tag, self._plain.fields_of(event)])
+            payload = msgpack.packb(words)
             name = writer.encode()[:MAX_WRITER_BYTES].decode(errors="ignore").encode()
         except UnicodeEncodeError as error:
             raise InvalidFact(
@@ -101,7 +122,12 @@ class Wire:
         return Entry(job, seq, at, record[_HEAD.size : start].decode(errors="replace"), event)
 
     def _event(self, payload: bytes) -> Event:
-        tag, fields = msgpack.unpackb(payload)
+        number, *words = msgpack.unpackb(payload)
+        try:
+            tag = _TAG_OF[number]
+            fields = {_NAME_OF[n]: value for n, value in zip(words[::2], words[1::2], strict=True)}
+        except KeyError:
+            raise ValueError("a later release wrote it, so upgrade") from None
         return self._plain.event(tag, fields)
 
     def _load_policy(self, digest: str) -> Policy:

@@ -1,1 +1,44 @@
-"""What embedders test with."""
+"""What embedders test with.
+
+Each invariant is a function of one governed job's history, and raises AssertionError:
+
+    check_invariants(journal.history("42"))
+
+``lifecycle.testing.strategies`` needs Hypothesis, and ``lifecycle.testing.store_contract`` pytest.
+"""
+
+from lifecycle.testing.invariants import (
+    INVARIANTS,
+    bounded_growth,
+    cancel_wins,
+    causes_do_not_mix,
+    check_invariants,
+    honest_budget,
+    idempotent,
+    isolated,
+    no_futile_rerun,
+    no_silent_wait,
+    nothing_leaks,
+    one_live_attempt,
+    restart_transparent,
+    staging_budgets,
+    terminates,
+)
+
+__all__ = [
+    "INVARIANTS",
+    "bounded_growth",
+    "cancel_wins",
+    "causes_do_not_mix",
+    "check_invariants",
+    "honest_budget",
+    "idempotent",
+    "isolated",
+    "no_futile_rerun",
+    "no_silent_wait",
+    "nothing_leaks",
+    "one_live_attempt",
+    "restart_transparent",
+    "staging_budgets",
+    "terminates",
+]
