@@ -35,7 +35,7 @@ def open_store(
             # The rest may hold a password.
             raise StoreError(f"{quoted(f'{scheme}:{slashes}...')} is not a store's URL. {_FORMS}")
         location = rest[1:].partition("?")[0]
-    elif re.search(r"(?:^|\s)(?:host|dbname|password)\s*=|://", location):
+    elif re.search(r"(?:^|\s)(?:host|dbname|password)\s*=|://|^[^/]*:[^/]*@", location):
         raise StoreError(f"The store's name is neither a path nor a URL that we know. {_FORMS}")
     if not location.strip():
         raise StoreError(f"The store's name is empty. {_FORMS}")

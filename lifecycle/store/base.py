@@ -43,7 +43,7 @@ class Append(NamedTuple):
     listing: Listing | None  # None once the job is settled, which also ends its lease
     relist: bool = True  # False promises that the listing is the one already stored
     external_ids: Sequence[str] = ()  # to add to the index behind find()
-    policies: Sequence[tuple[str, bytes]] = ()  # (digest, content), kept unless already there
+    policies: Sequence[tuple[str, bytes]] = ()  # (digest, content); mends a damaged copy
     lease: Lease | None = None  # checked inside the transaction
     holder: str | None = None  # leases a new job to this holder from the start
 

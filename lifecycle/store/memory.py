@@ -54,8 +54,7 @@ class MemoryStore:
             ends[append.job] = append.after + len(append.records)
 
     def _write(self, append: Append) -> None:
-        for digest, content in append.policies:
-            self._policies.setdefault(digest, content)
+        self._policies.update(append.policies)
         if append.after == 0:
             if not append.records:
                 return

@@ -97,10 +97,9 @@ class _Logs:
     def test_an_append_at_another_seq_is_refused(self, store: Store, job: str, after: int) -> None:
         store.append(Append("a", 0, [b"1", b"2"], _QUEUED))
         with pytest.raises(Conflict):
-            store.append(Append(job, after, [b"x"], None, True, ["9"], [("digest", b"p")]))
+            store.append(Append(job, after, [b"x"], None, True, ["9"]))
         assert [(j, len(log)) for j, log in store.scan(unsettled=True)] == [("a", 2)]
         assert not store.find("9")
-        assert store.policy("digest") is None
 
     def test_the_same_bytes_from_another_call_are_still_a_conflict(self, store: Store) -> None:
         _add(store, "a")
@@ -117,7 +116,6 @@ class _Logs:
             )
         assert [(j, len(log)) for j, log in store.scan(unsettled=True)] == [("a", 1), ("b", 1)]
         assert not store.find("9")
-        assert store.policy("digest") is None
 
     def test_one_call_may_append_to_a_job_twice(self, store: Store) -> None:
         first = Append("a", 0, [b"1"], _QUEUED)
@@ -132,10 +130,10 @@ class _Logs:
         store.append(Append("a", 0, [], _QUEUED))
         assert not _jobs(store)
 
-    def test_a_policy_is_kept_once(self, store: Store) -> None:
-        store.append(Append("a", 0, [b"1"], _QUEUED, policies=[("x", b"first"), ("y", b"\0")]))
-        store.append(Append("b", 0, [b"1"], _QUEUED, policies=[("x", b"second")]))
-        assert (store.policy("x"), store.policy("y")) == (b"first", b"\0")
+    def test_a_policy_is_kept_and_a_damaged_copy_is_mended(self, store: Store) -> None:
+        store.append(Append("a", 0, [b"1"], _QUEUED, policies=[("x", b"gobd"), ("y", b"\0")]))
+        store.append(*(Append(job, 0, [b"1"], _QUEUED, policies=[("x", b"good")]) for job in "bc"))
+        assert (store.policy("x"), store.policy("y")) == (b"good", b"\0")
 
     def test_of_racing_appends_one_wins_and_others_jobs_are_unharmed(self, store: Store) -> None:
         def race(thread: int) -> int:

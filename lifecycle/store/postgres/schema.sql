@@ -56,12 +56,22 @@ SELECT id, host, process FROM lifecycle.holders WHERE expires > statement_timest
 CREATE FUNCTION lifecycle.append(
     _nonce bigint, _job text, _after integer, _records bytea[], _size_bytes bigint,
     _relist boolean, _claimable boolean, _host text, _external_ids text[],
-    _digests text[], _policies bytea[], _lessee text, _epoch bigint, _holder text
+    _digests text[], _policy_sums bytea[], _lessee text, _epoch bigint, _holder text
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     _number bigint;
     _row lifecycle.jobs;
 BEGIN
+    -- A policy is large and nearly always here already, so it is sent only when asked for.
+    IF _digests IS NOT NULL THEN
+        IF EXISTS (
+            SELECT FROM unnest(_digests, _policy_sums) AS given (name, sum) WHERE sum IS DISTINCT
+            FROM (SELECT sha256(content) FROM lifecycle.policies WHERE digest = name)
+        ) THEN
+            RETURN 'policy_missing';
+        END IF;
+    END IF;
+
     IF _after > 0 THEN
         UPDATE lifecycle.jobs SET
             seq = seq + cardinality(_records),
@@ -107,10 +117,6 @@ BEGIN
         END IF;
     END IF;
 
-    IF _digests IS NOT NULL THEN
-        INSERT INTO lifecycle.policies SELECT * FROM unnest(_digests, _policies)
-        ON CONFLICT DO NOTHING;
-    END IF;
     -- The database may be another application's, and tuned to lose its last commits.
     IF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
@@ -127,12 +133,12 @@ BEGIN
     FOR _a IN SELECT * FROM ROWS FROM (json_to_recordset(_appends) AS (
         nonce bigint, job text, after integer, records bytea[], size_bytes bigint,
         relist boolean, claimable boolean, host text, external_ids text[],
-        digests text[], policies bytea[], lessee text, epoch bigint, holder text
+        digests text[], policy_sums bytea[], lessee text, epoch bigint, holder text
     )) WITH ORDINALITY LOOP
         _refusal := lifecycle.append(
             _a.nonce, _a.job, _a.after, _a.records, _a.size_bytes,
             _a.relist, _a.claimable, _a.host, _a.external_ids,
-            _a.digests, _a.policies, _a.lessee, _a.epoch, _a.holder);
+            _a.digests, _a.policy_sums, _a.lessee, _a.epoch, _a.holder);
         IF _refusal IS NOT NULL THEN
             RAISE USING ERRCODE = 'LC001', MESSAGE = _refusal, DETAIL = _a.ordinality;
         END IF;

@@ -15,6 +15,10 @@ SELECT lifecycle.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 
 -- name: append_all
 SELECT lifecycle.append_all($1);
 
+-- name: keep_policy
+INSERT INTO lifecycle.policies VALUES ($1, $2)
+ON CONFLICT (digest) DO UPDATE SET content = excluded.content;
+
 -- name: read
 SELECT jobs.seq, records.seq, data
 FROM lifecycle.jobs LEFT JOIN lifecycle.records ON job = number AND records.seq > $2

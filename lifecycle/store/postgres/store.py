@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import psycopg
@@ -57,7 +58,7 @@ class PostgresStore:
         if not any(contents):
             raise StoreError(f"{self.name}: there is no store in this database.")
         if "store_version" not in contents:
-            raise StoreError(f'{self.name}: the schema "lifecycle" holds another program\'s tables.')
+            raise StoreError(f'{self.name}: the schema "lifecycle" belongs to another program.')
         return int(cursor.execute(SQL["schema_version"]).fetchall()[0][0])
 
     def append(self, *appends: Append) -> None:
@@ -76,10 +77,16 @@ class PostgresStore:
             return None, 0
 
         refusal, place = self._pool.run(work, writes=True)
+        if refusal == "policy_missing":
+            for policy in dict(each for append in appends for each in append.policies).items():
+                self._write("keep_policy", *policy)
+            refusal, place = self._pool.run(work, writes=True)
         if refusal == "lease_lost":
             raise refusals.lease_lost(appends[place].job)
-        if refusal is not None:
+        if refusal == "conflict":
             raise refusals.conflict(appends[place].job, appends[place].after)
+        if refusal is not None:
+            raise StoreError(f"{self.name}: the server did not keep the job's policy. Try again.")
 
     def read(self, job: str, after: int = 0) -> Log:
         rows = self._look_up("read", job, after)
@@ -194,14 +201,15 @@ class _Arguments(NamedTuple):
     host: str | None
     external_ids: list[str] | None
     digests: list[str] | None
-    policies: str | None
+    policy_sums: str | None
     lessee: str | None
     epoch: int | None
     holder: str | None
 
 
 def _arguments(append: Append) -> _Arguments:
-    listing, lease, policies = append.listing, append.lease, append.policies
+    listing, lease, policies = append.listing, append.lease, dict(append.policies)
+    sums = [sha256(content).digest() for content in policies.values()]
     return _Arguments(
         nonce=_nonce(),
         job=append.job,
@@ -212,8 +220,8 @@ def _arguments(append: Append) -> _Arguments:
         claimable=listing.claimable if listing else None,
         host=listing.host if listing else None,
         external_ids=list(dict.fromkeys(append.external_ids)) or None,
-        digests=[digest for digest, _ in policies] or None,
-        policies=_bytea_array([content for _, content in policies]) if policies else None,
+        digests=list(policies) or None,
+        policy_sums=_bytea_array(sums) if sums else None,
         lessee=lease.holder if lease else None,
         epoch=lease.epoch if lease else None,
         holder=append.holder if listing else None,

@@ -29,7 +29,8 @@ INSERT OR REPLACE INTO external_ids (job, external_id, turn)
 VALUES (?1, ?2, coalesce((SELECT max(turn) FROM external_ids WHERE external_id = ?2), 0) + 1);
 
 -- name: add_policy
-INSERT OR IGNORE INTO policies (digest, content) VALUES (?, ?);
+INSERT OR REPLACE INTO policies (digest, content)
+SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM policies WHERE digest = ?1 AND content = ?2);
 
 -- name: read
 -- Damage can change a value's type. It is for the checksum to refuse, not for the driver.
@@ -45,10 +46,11 @@ FROM records WHERE key BETWEEN ?1 << 32 AND (?1 << 32) + 0xFFFFFFFF ORDER BY key
 SELECT coalesce(max(number), 0) FROM jobs;
 
 -- name: jobs
-SELECT number, id FROM jobs WHERE number > ? AND number <= ? ORDER BY number LIMIT ?;
+SELECT number, coalesce(CAST(id AS BLOB), x'') FROM jobs
+WHERE number > ? AND number <= ? ORDER BY number LIMIT ?;
 
 -- name: unsettled_jobs
-SELECT number, id FROM jobs INDEXED BY unsettled_jobs
+SELECT number, coalesce(CAST(id AS BLOB), x'') FROM jobs INDEXED BY unsettled_jobs
 WHERE claimable IS NOT NULL AND number > ? AND number <= ? ORDER BY number LIMIT ?;
 
 -- name: find

@@ -237,14 +237,24 @@ def _next_batch(
     try:
         jobs = db.execute(statement, (after, newest, _BATCH_JOBS)).fetchall()
         for number, job in jobs:
-            log = db.execute(SQL["log"], (number,)).fetchall()
-            batch.append((job, log))
+            log = _log_unless_torn(db, number)
+            batch.append((job.decode(errors="replace"), log))
             size += sum(map(len, map(itemgetter(1), log)))
             if size > _BATCH_BYTES:
                 return number, batch
         return (jobs[-1][0] if len(jobs) == _BATCH_JOBS else newest), batch
     finally:
         db.rollback()
+
+
+def _log_unless_torn(db: sqlite3.Connection, number: int) -> Log:
+    """A damaged page costs only the jobs that have records on it."""
+    try:
+        return db.execute(SQL["log"], (number,)).fetchall()
+    except sqlite3.DatabaseError as error:
+        if file.code_of(error) != sqlite3.SQLITE_CORRUPT:
+            raise
+        return []
 
 
 def _oldest_free(
