@@ -1,6 +1,8 @@
 """The memory and the judgement of a job runner."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lifecycle import actions, events
 from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, StoreError, UnknownJob
@@ -12,18 +14,28 @@ from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.journal import Journal
 
+if TYPE_CHECKING:
+    from lifecycle.handler import Handler, Runner
+    from lifecycle.runners.local import LocalRunner
+
+# A host that only records has no need of these, nor of what they import.
+_LAZY = {"Handler": "handler", "Runner": "handler", "LocalRunner": "runners.local"}
+
 __all__ = [
     "Cause",
     "Destination",
+    "Handler",
     "InvalidFact",
     "Job",
     "Journal",
     "LifecycleError",
+    "LocalRunner",
     "Phase",
     "Policy",
     "PolicyError",
     "Resources",
     "Rule",
+    "Runner",
     "Size",
     "StoreError",
     "UnknownJob",
@@ -38,3 +50,11 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     from lifecycle import config
 
     return config.load_policy(path)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'lifecycle' has no attribute {name!r}")
+        return getattr(import_module(f"lifecycle.{_LAZY[name]}"), name)

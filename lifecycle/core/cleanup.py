@@ -35,16 +35,20 @@ class Ledger:
     # an older attempt never touches what a newer one is using.
     open: HashTrieMap[tuple[str, str], Obligation] = HashTrieMap()
     acquired: int = 0
+    host: str | None = None  # the machine to which what is open ties the job
 
     def after_acquiring(self, event: Acquired, *, already_released: bool) -> Ledger:
         key = event.node, event.resource
         held = self.open.get(key)
         if held and held.attempt > event.attempt:
-            return Ledger(self.open, self.acquired + 1)
-        if already_released:
-            return Ledger(self.open.discard(key), self.acquired + 1)
-        obligation = Obligation(event.attempt, event.node, event.resource, self.acquired)
-        return Ledger(self.open.insert(key, obligation), self.acquired + 1)
+            still_open = self.open
+        elif already_released:
+            still_open = self.open.discard(key)
+        else:
+            obligation = Obligation(event.attempt, event.node, event.resource, self.acquired)
+            still_open = self.open.insert(key, obligation)
+        host = (event.host or self.host) if still_open else None
+        return Ledger(still_open, self.acquired + 1, host)
 
     def after_release(self, event: Released | ReleaseFailed, at: datetime | None) -> Ledger:
         key = event.node, event.resource
@@ -52,17 +56,20 @@ class Ledger:
         if held is None or held.attempt != event.attempt:
             return self
         if isinstance(event, Released):
-            return Ledger(self.open.remove(key), self.acquired)
+            return self._with(self.open.remove(key))
         if event.try_number <= held.tries:
             return self
         held = replace(held, tries=event.try_number, failed_at=at, message=event.message)
-        return Ledger(self.open.insert(key, held), self.acquired)
+        return self._with(self.open.insert(key, held))
 
     def without(self, obligations: list[Obligation]) -> Ledger:
         still_open = self.open
         for obligation in obligations:
             still_open = still_open.remove((obligation.node, obligation.resource))
-        return Ledger(still_open, self.acquired)
+        return self._with(still_open)
+
+    def _with(self, still_open: HashTrieMap[tuple[str, str], Obligation]) -> Ledger:
+        return replace(self, open=still_open, host=self.host if still_open else None)
 
 
 NOTHING_ACQUIRED = Ledger()

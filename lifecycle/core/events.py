@@ -218,6 +218,7 @@ class Acquired(ResourceFact):
     """The resource is about to be set up, and so will need cleaning up."""
 
     tag = "acquired"
+    host: str | None = None  # if only a handler on this machine can release it
 
 
 @frozen(kw_only=True)

@@ -129,9 +129,9 @@ class Job:
     def host(self) -> str | None:
         """Return the machine that the job is tied to, by a live attempt or by its leftovers."""
         for attempt in reversed(self.attempts):
-            if attempt.host and (not attempt.closed or self.ledger.open or self.strays):
+            if attempt.host and (not attempt.closed or self.strays):
                 return attempt.host
-        return None
+        return self.ledger.host
 
     def attempt(self, number: int) -> Attempt | None:
         for attempt in reversed(self.attempts):

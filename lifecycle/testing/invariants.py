@@ -45,7 +45,8 @@ def terminates(history: History) -> None:
 def honest_budget(history: History) -> None:
     """`retries_left[c]` is how many retries follow if every attempt ends by `c`.
 
-    It is an upper bound where a mapper or evidence decides, and an estimate where the host does.
+    It is an upper bound where a mapper or evidence decides. It foresees no outage, and takes a
+    host that chooses destinations to stay with its last.
     """
     _promises_are_kept(history)
     turning = e.Mapped | e.RetryScheduled | e.PolicyChanged | e.Reopened | e.Verdict
@@ -68,6 +69,7 @@ def _promises_are_kept(history: History) -> None:
         if isinstance(event, e.PolicyChanged | e.Reopened) or job.standing.by_host:
             left = {}
         elif isinstance(event, e.Mapped):
+            left = {} if event.passed_over else left  # an outage may have changed the course
             left = {cause: min(n, left.get(cause, n)) for cause, n in job.retries_left.items()}
         elif isinstance(event, e.RetryScheduled) and event.cause in left:
             cause = Cause(event.cause)
