@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import define, field
 
-from lifecycle.config.source import Keys, Source, nearest_line
+from lifecycle.config.source import Keys, Source, in_file_order, nearest_line
 from lifecycle.core.errors import PolicyError, quoted, suggestion
 
 _MAX_SHOWN = 50
@@ -20,12 +20,12 @@ class Findings:
     is_xml: bool = False
     policy_lines: dict[Keys, int] = field(factory=dict)
     omitted: list[str] = field(factory=list)
-    _mistakes: list[str] = field(factory=list)
+    _mistakes: set[str] = field(factory=set)
     _hints: int = 0
 
     def mistake(self, keys: Keys, message: str) -> None:
         """Galaxy would not start, or would fail a job that came here."""
-        self._mistakes.append(self._say(keys, message))
+        self._mistakes.add(self._say(keys, message))
         if len(self._mistakes) == _MAX_SHOWN:
             self.raise_mistakes()
 
@@ -38,8 +38,9 @@ class Findings:
 
     def raise_mistakes(self) -> None:
         if self._mistakes:
-            warnings = [f"warning: {warning}" for warning in self.source.warnings[:_MAX_SHOWN]]
-            raise PolicyError("\n".join(self._mistakes + warnings))
+            warnings = in_file_order(self.source.warnings)[:_MAX_SHOWN]
+            said = [*in_file_order(self._mistakes), *(f"warning: {each}" for each in warnings)]
+            raise PolicyError("\n".join(said))
 
     def hint(self, wrong: object, valid: Iterable[str]) -> str:
         """Name the nearest valid name. That is slow, so a flood of warnings goes without."""
@@ -80,6 +81,8 @@ class Findings:
         if self.is_xml:
             if keys[:1] == ("execution",):
                 keys = ("destinations", *keys[2 if keys[1:2] == ("environments",) else 1 :])
+            if keys == ("handling",):
+                keys = ("handlers",)
             if keys[-1:] == ("environment",):
                 keys = (*keys[:-1], "destination")
         return self.source.say(message.strip(), keys, line)

@@ -1,6 +1,7 @@
 """Turns Galaxy's job configuration into the table of a policy, keeping Galaxy's meaning."""
 
 import glob
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ _Table = Mapping[str, Any]
 _SECTIONS = ("runners", "dynamic", "handling", "execution", "resources", "tools", "limits")
 _NOT_PARAMS = ("id", "tags", "runner", "shell", "env", "resubmit", "params")
 _ENVIRONMENTS = ("execution", "environments")
-_TPV = {"type": "python", "function": "map_tool_to_destination", "rules_module": "tpv.rules"}
+_DYNAMIC = ("dynamic", "dynamic_tpv")
 
 
 def policy_table(conf: _Table, findings: Findings, default_condition: object) -> dict[str, Any]:
@@ -101,6 +102,7 @@ class _JobConf:
         self._resubmits: dict[str, list[Resubmit]] = {}
         self._disabled: set[str] = set()
         self._first_member: dict[str, str] = {}
+        self._members: Counter[str] = Counter()  # of each tag, until its first use has been noted
 
     def table(self) -> dict[str, Any]:
         findings = self._findings
@@ -115,7 +117,7 @@ class _JobConf:
                 self._check_name(entry.rule["to"], (*entry.keys, "environment"))
         routes = Routes(self._resubmits, self._first_member)
         routes.warn_of_cycles(findings)
-        resources = {name: each["resources"] for name, each in self._destinations.items()}
+        resources = {name: each.get("resources", {}) for name, each in self._destinations.items()}
         routes.warn_of_downhill(resources, findings)
         default = self._default(execution.get("default"))
         self._list_what_stays_with_galaxy()
@@ -141,36 +143,52 @@ class _JobConf:
 
     def _add(self, name: str, keys: Keys, environment: _Table) -> None:
         findings = self._findings
-        runner = environment.get("runner")
-        if runner == "dynamic_tpv":
-            runner = "dynamic"
-            environment = {**environment, **(_TPV if environment.get("params") is None else {})}
         params = self._params(environment, keys)
         if not findings.boolean(params.pop("enabled", True), (*keys, "enabled")):
             self._disabled.add(name)
             return
         if name in self._destinations:
             findings.warn(keys, f"{quoted(name)} is defined twice. The last definition is used.")
+        findings.became(keys, "destinations", name)
+        self._resubmits[name] = []
+        read = self._dynamic if environment.get("runner") in _DYNAMIC else self._static
+        self._destinations[name] = {
+            **read(name, keys, environment, params),
+            "tags": self._tags(environment.get("tags"), (*keys, "tags")),
+            "reserved": True,
+        }
+
+    def _dynamic(self, name: str, keys: Keys, environment: _Table, params: _Table) -> _Table:
+        """Its params configure the rule. In a policy they would become those of every answer."""
+        for key in "env", "resubmit":
+            if environment.get(key):
+                problem = "Galaxy ignores these: it uses those of the destination that is returned."
+                self._findings.warn((*keys, key), problem)
+        rule = f"the rule {quoted(params['function'])}" if params.get("function") else "the rule"
+        self._findings.omit(keys, f"{rule}, which the host runs as the mapper {quoted(name)}")
+        return {"runner": "dynamic", "mapper": name}
+
+    def _static(self, name: str, keys: Keys, environment: _Table, params: _Table) -> _Table:
+        findings = self._findings
+        runner = environment.get("runner")
         variables, order = _env(environment.get("env"), (*keys, "env"), findings)
-        if order:
-            params["env"] = order
         reading = read_resources(params, self._runner_class(runner, keys))
         for flag in reading.unread:
             findings.warn(keys, f"{flag} is no amount that we can read. It is passed on as it is.")
-        resubmits = self._resubmits[name] = self._read_resubmits(name, keys, environment, runner)
-        self._destinations[name] = {
-            "runner": None if runner is None else str(runner),
-            "resources": reading.resources,
-            "params": _escaped(params),
-            "env": _escaped(variables),
-            "rules": [entry.rule for entry in resubmits],
-            "tags": self._tags(environment.get("tags"), (*keys, "tags")),
-            "reserved": True,
-            "mapper": name if runner == "dynamic" else None,
-        }
-        findings.became(keys, "destinations", name)
+        entries = findings.tables(environment.get("resubmit"), (*keys, "resubmit"))
+        if not entries and self._default_condition:
+            place = ("default_job_resubmission_condition",)
+            entries = [(place, {"condition": self._default_condition})]
+        resubmits = self._resubmits[name] = list(read_resubmits(entries, name, findings))
         for number, entry in enumerate(resubmits):
             findings.became(entry.keys, "destinations", name, "rules", number)
+        return {
+            "runner": str(runner),
+            "resources": reading.resources,
+            "params": _escaped(params) | ({"env": order} if order else {}),
+            "env": _escaped(variables),
+            "rules": [entry.rule for entry in resubmits],
+        }
 
     def _params(self, environment: _Table, keys: Keys) -> dict[str, Any]:
         findings = self._findings
@@ -196,25 +214,10 @@ class _JobConf:
         elif str(runner) in self._runners:
             settings = self._runners[str(runner)]
             return str(settings.get("load", "")) if isinstance(settings, Mapping) else ""
-        elif runner not in ("dynamic", "tasks"):
+        elif runner != "tasks":
             hint = self._findings.hint(runner, self._runners)
             self._findings.warn((*keys, "runner"), f"there is no runner {quoted(runner)}. {hint}")
         return ""
-
-    def _read_resubmits(
-        self, name: str, keys: Keys, environment: _Table, runner: object
-    ) -> list[Resubmit]:
-        keys = (*keys, "resubmit")
-        entries = self._findings.tables(environment.get("resubmit"), keys)
-        if runner == "dynamic":
-            if entries:
-                problem = "Galaxy ignores these: it uses those of the destination that is returned."
-                self._findings.warn(keys, problem)
-            return []
-        if not entries and self._default_condition:
-            place = ("default_job_resubmission_condition",)
-            entries = [(place, {"condition": self._default_condition})]
-        return list(read_resubmits(entries, name, self._findings))
 
     def _tags(self, value: object, keys: Keys) -> list[str]:
         if isinstance(value, list):
@@ -231,9 +234,14 @@ class _JobConf:
                     problem = f"{quoted(tag)} is also an id, and now means that destination alone."
                     self._findings.warn((*_ENVIRONMENTS, name, "tags"), problem)
                 self._first_member.setdefault(tag, name)
+                self._members[tag] += 1
 
     def _check_name(self, name: str, keys: Keys) -> None:
         if name in self._first_member:
+            if self._members.pop(name, 0) > 1 and name not in self._destinations:
+                first = quoted(self._first_member[name])
+                what = f"the random choice within {quoted(name)}; {first} is tried first"
+                self._findings.omit(keys, what)
             return
         if name in self._disabled:
             self._findings.mistake(keys, f"{quoted(name)} is disabled. Enable it, or name another.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from lifecycle.config.source import Lines, Source, spell
+from lifecycle.config.source import Lines, Source, in_file_order, spell
 from lifecycle.config.toml_file import read_toml, toml_lines
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.policy import Policy
@@ -45,6 +45,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     located = load_located(path)
     for warning in located.warnings:
         _log.warning("%s", warning)
+    for omission in located.omitted:
+        _log.info("%s", omission)
     return located.policy
 
 
@@ -67,7 +69,7 @@ def load_located(path: str | os.PathLike[str], *, default_condition: str | None 
     table, findings = read_galaxy_file(
         source, file if syntax == "yaml" else None, default_condition
     )
-    omitted = tuple(findings.omitted)
+    omitted = in_file_order(findings.omitted)
     return _located(findings.source, table, lambda: findings.policy_lines, omitted)
 
 
@@ -93,7 +95,7 @@ def _located(
         policy = build(Policy, table)
     except PolicyError as error:
         raise source.error(str(error), line=_line_of(_spelt(lines()), error.path)) from None
-    return Located(policy, tuple(source.warnings), omitted, lines)
+    return Located(policy, in_file_order(source.warnings), omitted, lines)
 
 
 def _spelt(lines: Lines) -> dict[str, int]:

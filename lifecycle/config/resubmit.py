@@ -12,6 +12,7 @@ from lifecycle.config.source import Keys
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Limits
+from lifecycle.core.retry import cause_variables
 from lifecycle.core.units import MAX_DURATION, show
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, SYSTEM_CAUSES, Cause
 
@@ -48,8 +49,11 @@ def read_resubmits(
         except PolicyError as error:
             findings.mistake((*keys, "condition"), str(error))
             continue
-        if not truths:
+        if "tool_timelimit_reached" in condition.names:
+            findings.omit((*keys, "condition"), "tool_timelimit_reached, which is always false")
+        elif not truths:
             findings.warn(keys, f"{quoted(condition.text)} is never true, so it is left out.")
+        if not truths:
             continue
         if not (reaches := tuple(cause for cause in truths if cause not in taken)):
             findings.warn(keys, "this is never used: the entries before it take all its failures.")
@@ -136,8 +140,11 @@ class Routes:
                     name = self.first_member.get(entry.rule["to"], "")
                 if reached_from.get(name) == start and (entry := step[name]):
                     if entry.keys not in warned:
-                        problem = f"a job that keeps failing by {cause} comes back here for ever"
-                        findings.warn(entry.keys, f"in Galaxy {problem}. It now stops at {limit}.")
+                        findings.warn(
+                            entry.keys,
+                            f"in Galaxy a job that keeps failing by {cause} comes back here for "
+                            f"ever. It now stops after {limit} attempts.",
+                        )
                     warned.add(entry.keys)
 
     def warn_of_downhill(self, resources: Mapping[str, Mapping[str, Any]], found: Findings) -> None:
@@ -183,15 +190,3 @@ def _counts(condition: Expression) -> Iterator[int]:
         if any(isinstance(each, ast.Name) and each.id == "attempt" for each in inside):
             numbers = (each.value for each in inside if isinstance(each, ast.Constant))
             yield from (number for number in numbers if isinstance(number, int))
-
-
-def cause_variables(cause: Cause) -> dict[str, bool]:
-    return {
-        "memory_limit_reached": cause is Cause.OOM,
-        "walltime_reached": cause is Cause.WALLTIME,
-        "tool_detected_failure": cause is Cause.TOOL_ERROR,
-        "unknown_error": cause in SYSTEM_CAUSES,
-        "tool_timelimit_reached": False,
-        "any_failure": True,
-        "any_potential_job_failure": True,
-    }

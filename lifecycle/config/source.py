@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import define, field
@@ -77,6 +77,16 @@ class Source:
 
     def too_deep(self, line: int | None = None) -> PolicyError:
         return self.error(f"is nested more than {MAX_DEPTH} deep.", line=line)
+
+
+def in_file_order(messages: Iterable[str]) -> tuple[str, ...]:
+    """Sort what `Source.say` has said by its line, and drop repeats."""
+
+    def place(message: str) -> tuple[int, str]:
+        line = re.search(r" \(line ([0-9]{1,9})\)$", message)
+        return int(line[1]) if line else 0, message
+
+    return tuple(sorted(set(messages), key=place))
 
 
 def spell(keys: Keys) -> str:

@@ -74,6 +74,8 @@ class YamlFile:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         if mark is None:
             return self._source.error(f"is not valid YAML: {problem}.")
+        if "nesting depth" in problem:  # libyaml reads ahead, and so may reach its own limit first
+            return self._source.too_deep(mark.line + 1)
         text = "".join(self._source.text.split("\n")[mark.line : mark.line + 1])
         hint = " Indent with spaces." if re.match(r" *[\t\xa0]", text) else ""
         return self._source.error(
@@ -124,7 +126,10 @@ class YamlFile:
 
     def _scalar(self, node: yaml.ScalarNode, keys: Keys) -> object:
         text, kind = node.value, node.tag.removeprefix(_STANDARD)
-        if not self._as_galaxy and {"params", "env"}.isdisjoint(keys[:-1]):
+        table = None if self._as_galaxy else _users_table(keys)
+        if table == "env":
+            return text
+        if not self._as_galaxy and table is None:
             if kind == "null":
                 return _nothing(keys)
             if kind == "bool" and keys[-1:] and keys[-1] in _FLAGS:
@@ -148,6 +153,12 @@ class YamlFile:
                 _line(node),
             )
         return value
+
+
+def _users_table(keys: Keys) -> str | None:
+    """Tell whether a policy's value lies in "params" or "env", whose keys are the user's own."""
+    depth = 1 if keys[:1] == ("defaults",) else 2
+    return str(keys[depth]) if keys[depth:-1][:1] in [("params",), ("env",)] else None
 
 
 def _nothing(keys: Keys) -> object:
