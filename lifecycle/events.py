@@ -1,6 +1,7 @@
 """The events of a log: facts, which anyone may record, and decisions."""
 
 from lifecycle.core.events import (
+    Abandoned,
     Aborted,
     Acquired,
     Blocked,
@@ -37,6 +38,7 @@ from lifecycle.core.events import (
 )
 
 __all__ = [
+    "Abandoned",
     "Aborted",
     "Acquired",
     "Blocked",

@@ -42,6 +42,9 @@ def admit(job: Job, event: e.Event) -> bool:
     match event:
         case e.CancelRequested():
             return job.verdict is None and job.phase is not Phase.CANCELLING
+        case e.Abandoned():
+            cancelled = job.phase is Phase.CANCELLING and not job.attempts[-1].may_be_alive
+            return job.verdict is None and not cancelled
         case e.Reopened():
             return job.verdict is not None
         case e.PolicyChanged():
@@ -78,8 +81,12 @@ def _impossible(job: Job, event: e.Event) -> str | None:
     match event:
         case e.Created() | e.RequestRevised() | e.StageAbandoned():
             return "only the library appends this"
-        case e.PolicyChanged() if job.observed:
-            return "the job is only observed, and has no policy to change"
+        case e.PolicyChanged() if job.observed and job.verdict:
+            return "the job was only observed, and has ended"
+        case e.PolicyChanged() if job.attempts and job.attempts[-1].destination is None:
+            return "the job is only observed, and its last attempt has no destination on record"
+        case e.Abandoned() if job.observed:
+            return "the job is only observed: report failed"
         case e.Submitted(external_id="") | e.FoundAlive(external_id=""):
             return "external_id is empty"
         case e.Exited(exit_code=None, signal=None, ok=None):
@@ -102,12 +109,12 @@ def _impossible(job: Job, event: e.Event) -> str | None:
 def _impossible_if_governed(job: Job, event: e.Event, number: int | None) -> str | None:
     if isinstance(event, e.Decision):
         return "this is a decision, and the library makes those for a governed job"
-    if isinstance(event, e.Reopened) and job.verdict and len(job.attempts) >= MAX_ATTEMPTS:
+    if isinstance(event, e.Reopened) and job.verdict and job.standing.attempt >= MAX_ATTEMPTS:
         return f"the job has had the limit of {MAX_ATTEMPTS:,} attempts"
     if number is None:
         return None
     if (attempt := job.attempt(number)) is None:
-        last = f"the last is {len(job.attempts)}" if job.attempts else "the job has none yet"
+        last = f"the last is {job.standing.attempt}" if job.attempts else "the job has none yet"
         return f"attempt {number} has not been mapped: {last}"
     if isinstance(event, e.NotSubmitted) and event.token not in (attempt.token, *attempt.withdrawn):
         return f"attempt {number} was never given the token {quoted(event.token)}"

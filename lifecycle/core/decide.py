@@ -16,7 +16,7 @@ from lifecycle.core.job import Job
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.place import Answer, AskMapper, place
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import RESOURCES, Request
+from lifecycle.core.request import NOTHING, RESOURCES, Request
 from lifecycle.core.retry import GiveUp, choose_retry
 from lifecycle.core.staging import Transfer, abandonment
 from lifecycle.core.values import EMPTY, replace
@@ -39,8 +39,10 @@ def decide(job: Job, fact: e.Event, now: datetime) -> Step:
     if not admit(job, fact):
         return Step(job)
     step = Step(job).then(fact, now)
-    if job.policy is None or (policy := step.job.policy) is None:
+    if (policy := step.job.policy) is None:
         return step
+    if isinstance(fact, e.Abandoned) and job.phase is not Phase.CANCELLING:
+        return step.then(e.Failed(reason=fact.reason), now)
     if isinstance(fact, e.PolicyChanged):
         step = step.then(_revision(step.job, job.policy, policy), now)
     if isinstance(fact, e.Exited):
@@ -92,12 +94,17 @@ def _why_not_due(job: Job) -> str:
     return "a stray submission must be killed first" if job.strays else "it waits to be sent again"
 
 
-def _revision(job: Job, old: Policy, new: Policy) -> e.RequestRevised | None:
+def _revision(job: Job, old: Policy | None, new: Policy) -> e.RequestRevised | None:
     """Follow the new defaults wherever the request still has the old ones.
 
     Amounts are kept once an attempt has run, since they are then the rung that the job reached.
     """
-    was, will_be = (policy.request_for(job.tool, job.created.asked) for policy in (old, new))
+    asked = job.created.asked if job.created.policy else job.created.request
+    will_be = new.request_for(job.tool, asked)
+    if old is None:
+        reached = job.attempts[-1].resources if job.attempts else NOTHING
+        return e.RequestRevised(request=replace(will_be, **dict(reached.amounts())))
+    was = old.request_for(job.tool, asked)
     changes = {
         name: getattr(will_be, name)
         for name in (field.name for field in fields(Request))

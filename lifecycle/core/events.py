@@ -255,6 +255,14 @@ class Declared(Event):
 
 
 @frozen(kw_only=True)
+class Abandoned(Event):
+    """The host has failed the job for a reason of its own, and nothing of it is alive."""
+
+    tag = "abandoned"
+    reason: str
+
+
+@frozen(kw_only=True)
 class Act(Event):
     """An operator's act. It is a repeat only if it changes nothing."""
 
@@ -278,7 +286,7 @@ class Reopened(Act):
 
 @frozen(kw_only=True)
 class PolicyChanged(Act):
-    """Make later decisions by this policy."""
+    """Make later decisions by this policy. An observed job becomes a governed one."""
 
     tag = "policy_changed"
     policy: Policy
@@ -431,7 +439,7 @@ BY_TAG: dict[str, type[Event]] = {
         *(Submitted, NotSubmitted, Pending, Started, FoundAlive),
         *(Exited, OutOfMemory, WalltimeExceeded, Aborted, Stopped),
         *(Declared, Staged, StageFailed, Acquired, Released, ReleaseFailed),
-        *(CancelRequested, Reopened, PolicyChanged, Waived),
+        *(Abandoned, CancelRequested, Reopened, PolicyChanged, Waived),
         *(Created, RequestRevised, Mapped, Blocked, SubmitIntended, Classified),
         *(StageAbandoned, RetryScheduled, Succeeded, Failed, Cancelled),
     )

@@ -14,7 +14,7 @@ from lifecycle.core.job import Job, Submission
 from lifecycle.core.machine import TARGETS, advance
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
-from lifecycle.core.values import replace
+from lifecycle.core.values import EMPTY, replace
 from lifecycle.core.vocabulary import Cause, Direction, Outcome, Phase, Result
 
 At = datetime | None
@@ -225,6 +225,13 @@ def _ended(job: Job, event: e.Ending, at: At) -> Job:
     return _put(job, attempt, "cancel" if isinstance(event, e.Stopped) else "end")
 
 
+def _abandoned(job: Job, event: e.Abandoned, at: At) -> Job:
+    if not job.attempts or job.attempts[-1].is_over:
+        return job
+    outcome = Result.CANCELLED if job.cancel else Cause.ABORTED
+    return _put(job, replace(job.attempts[-1], outcome=outcome, ended_at=at, pending=None), "end")
+
+
 def _classified(job: Job, event: e.Classified, at: At) -> Job:
     attempt = _named(job, event.attempt)
     return _put(job, replace(attempt, classified=event, outcome=Cause(event.cause)))
@@ -301,7 +308,16 @@ def _reopened(job: Job, event: e.Reopened, at: At) -> Job:
 
 
 def _policy_changed(job: Job, event: e.PolicyChanged, at: At) -> Job:
-    return replace(job, policy=event.policy)
+    return replace(job if job.policy else _adopted(job), policy=event.policy)
+
+
+def _adopted(job: Job) -> Job:
+    """Count the attempts that the host made against the limit, and none against a rule."""
+    seen = job.seen
+    for attempt in job.attempts:
+        seen = seen.insert((e.Submitted.tag, attempt.number)) if attempt.external_id else seen
+    standing = replace(job.standing, used=job.standing.attempt, spent=EMPTY)
+    return replace(job, standing=standing, seen=seen)
 
 
 def _request_revised(job: Job, event: e.RequestRevised, at: At) -> Job:
@@ -322,6 +338,7 @@ _STEPS: dict[type[e.Event], Callable[[Job, Any, At], Job]] = {
     e.Started: _started,
     e.FoundAlive: _found_alive,
     **dict.fromkeys([e.Exited, e.OutOfMemory, e.WalltimeExceeded, e.Aborted, e.Stopped], _ended),
+    e.Abandoned: _abandoned,
     e.Classified: _classified,
     e.RetryScheduled: _retry_scheduled,
     **dict.fromkeys([e.Succeeded, e.Failed, e.Cancelled], _verdict),

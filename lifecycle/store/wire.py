@@ -32,7 +32,7 @@ _TAGS = """
     submitted not_submitted pending started found_alive exited oom walltime aborted stopped
     declared staged stage_failed acquired released release_failed cancel_requested reopened
     policy_changed waived created request_revised mapped blocked submit_intended classified
-    stage_abandoned retry_scheduled succeeded failed cancelled
+    stage_abandoned retry_scheduled succeeded failed cancelled abandoned
 """
 _NAMES = """
     attempt external_id token message reason nodes exit_code signal peak_memory elapsed stderr

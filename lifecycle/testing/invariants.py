@@ -65,7 +65,7 @@ def honest_budget(history: History) -> None:
 def _promises_are_kept(history: History) -> None:
     """Hold each promise to what really followed, which covers the mappers' answers too."""
     left: dict[Cause, int] = {}
-    for _, event, job, _ in moments(history):
+    for _, event, job, *_ in moments(history):
         if isinstance(event, e.PolicyChanged | e.Reopened) or job.standing.by_host:
             left = {}
         elif isinstance(event, e.Mapped):
@@ -91,7 +91,7 @@ def causes_do_not_mix(history: History) -> None:
     """A failure changes only what its rule names, and spends only that rule's budget."""
     spent: Counter[str | None] = Counter()
     for moment in moments(history):
-        before, event, job, _ = moment
+        before, event, job, *_ = moment
         if isinstance(event, e.Reopened):
             spent.clear()
         may_change = set(_REQUEST) if isinstance(event, e.RequestRevised) else set()
@@ -123,7 +123,7 @@ def _rule(moment: Moment) -> Rule:
 def bounded_growth(history: History) -> None:
     """A request never exceeds its destination or `limits`, and grows only as its rule says."""
     for moment in moments(history):
-        before, event, job, _ = moment
+        before, event, job, *_ = moment
         policy = moment.policy
         if isinstance(event, e.Mapped):
             declared = policy.destination(event.destination.id)
@@ -150,7 +150,7 @@ def no_futile_rerun(history: History) -> None:
     """A rule that grows resources never repeats the request that failed."""
     named: list[str] = []
     for moment in moments(history):
-        before, event, job, _ = moment
+        before, event, job, *_ = moment
         if isinstance(event, e.RetryScheduled):
             named = [name for name, _ in _rule(moment).growths()]
         elif isinstance(event, e.Mapped) and named:
@@ -173,7 +173,7 @@ def restart_transparent(history: History) -> None:
 def isolated(history: History) -> None:
     """Decisions depend only on the job's own log, its policy and the inputs recorded with them."""
     for moment in moments(history):
-        job, event, _, at = moment
+        job, event, _, at, _ = moment
         if not isinstance(event, e.Decision):
             again = decide(job, event, at).events
             logged = tuple(entry.event for entry in history[job.seq : job.seq + len(again)])
@@ -187,13 +187,15 @@ def isolated(history: History) -> None:
 def one_live_attempt(history: History) -> None:
     """Nothing is submitted while a submission is live, in doubt or owed a kill."""
     claim: e.SubmitIntended | None = None
-    for before, event, job, _ in moments(history):
+    for before, event, job, *_ in moments(history):
         if isinstance(event, e.SubmitIntended):
             require(claim is None, job, f"nothing has become of {claim}")
             require(not before.strays, job, f"{before.strays} are still owed a kill")
             alive = [attempt.number for attempt in before.attempts if attempt.may_be_alive]
             require(not alive, job, f"attempts {alive} may be alive")
             claim = event
+        elif isinstance(event, e.Abandoned):
+            claim = None
         elif claim and isinstance(event, e.Ending | e.NotSubmitted):
             claim = None if event.attempt == claim.attempt else claim
 
@@ -208,7 +210,7 @@ def idempotent(history: History) -> None:
             continue
         jobs = [rested[min(seq for seq in rested if seq >= entry.seq)]]
         # These say how things stand, and things can come to stand that way again.
-        if not isinstance(fact, e.Act | e.Pending | e.Stopped):
+        if not isinstance(fact, e.Act | e.Abandoned | e.Pending | e.Stopped):
             jobs.append(last)
         for job in jobs:
             require(not decide(job, fact, FAR_FUTURE).events, job, f"{fact} is news again")
@@ -219,7 +221,7 @@ def nothing_leaks(history: History) -> None:
     newest: dict[tuple[str, str], int] = {}  # a newer attempt takes over an older one's debt
     discharged: set[tuple[int, str, str]] = set()
     rested = {job.seq for job in at_rest(history)}
-    for before, event, job, _ in moments(history):
+    for before, event, job, *_ in moments(history):
         if isinstance(event, e.Acquired):
             key = event.node, event.resource
             newest[key] = max(event.attempt, newest.get(key, 0))
@@ -233,7 +235,7 @@ def nothing_leaks(history: History) -> None:
         owed = {(a.attempt, a.node, a.resource) for a in due if isinstance(a, Release)}
         running = job.verdict is None and job.attempts and not job.attempts[-1].retry
         for debt in {(attempt, *key) for key, attempt in newest.items()} - discharged:
-            held = running and debt[0] == len(job.attempts)
+            held = running and debt[0] == job.standing.attempt
             require((held or debt in owed) and not job.settled, job, f"{debt} has been forgotten")
         require(not owed & discharged, job, f"{owed & discharged} is owed twice")
 
@@ -243,7 +245,7 @@ def staging_budgets(history: History) -> None:
     failures: Counter[tuple[int, str, str, str]] = Counter()
     staged: set[tuple[int, str, str]] = set()
     rested = {job.seq for job in at_rest(history)}
-    for _, event, job, _ in moments(history):
+    for _, event, job, *_ in moments(history):
         if isinstance(event, e.Staged):
             staged.add((event.attempt, event.direction, event.file))
         elif isinstance(event, e.StageFailed):
@@ -285,7 +287,7 @@ def cancel_wins(history: History) -> None:
     """Nothing is submitted after a cancel request; a verdict stands until the job is reopened."""
     cancelled = False
     phase: Phase | None = None
-    for _, event, job, _ in moments(history):
+    for _, event, job, *_ in moments(history):
         if isinstance(event, e.Reopened):
             cancelled, phase = False, None
         cancelled |= isinstance(event, e.CancelRequested)

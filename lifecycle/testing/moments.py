@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from lifecycle.core import events as e
@@ -23,25 +24,29 @@ class Moment(NamedTuple):
     event: e.Event
     after: Job
     at: datetime
+    follows_a_fact: bool  # it was decided in one transaction with the fact before it
 
     @property
     def policy(self) -> Policy:
-        assert self.before.policy is not None, "the invariants bind governed jobs only"
+        assert self.before.policy is not None
         return self.before.policy
-
-    @property
-    def follows_a_fact(self) -> bool:
-        """Tell whether the event was decided in one transaction with the fact before it."""
-        placement = self.before.phase in UNPLACED and not isinstance(self.event, e.RequestRevised)
-        claim = isinstance(self.event, e.SubmitIntended)
-        return isinstance(self.event, e.Decision) and not placement and not claim
 
 
 def moments(history: History) -> Iterator[Moment]:
+    """Yield each event that came while the job was governed."""
     job = fold(history[:1])
-    for entry in history[1:]:
+    for last, entry in pairwise(history):
         before, job = job, evolve(job, entry.event, entry.at)
-        yield Moment(before, entry.event, job, entry.at or FAR_FUTURE)
+        if before.policy:
+            follows = _follows(before, last.event, entry.event)
+            yield Moment(before, entry.event, job, entry.at or FAR_FUTURE, follows)
+
+
+def _follows(job: Job, last: e.Event, event: e.Event) -> bool:
+    if isinstance(event, e.Failed) and job.phase in UNPLACED:
+        return isinstance(last, e.Abandoned)
+    asked_for = isinstance(event, e.Mapped | e.Blocked | e.SubmitIntended)
+    return isinstance(event, e.Decision) and not asked_for
 
 
 def at_rest(history: History) -> Iterator[Job]:

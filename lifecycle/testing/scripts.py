@@ -199,7 +199,8 @@ class _Player:
         self.journal.map(self.id, destination=choice, unavailable=self.down)
 
     def cancel(self) -> None:
-        self.report(e.CancelRequested())
+        cancel = e.CancelRequested()
+        self.report(self.pick([cancel, cancel, e.Abandoned(reason="the host gave up")]))
 
     def reopen(self) -> None:
         self.report(e.Reopened())
