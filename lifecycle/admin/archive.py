@@ -1,0 +1,114 @@
+"""Exports as files, and moving settled jobs out of a store into one."""
+
+import gzip
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import datetime
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
+
+from lifecycle.admin.export import read_export, write_export
+from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
+from lifecycle.journal import Journal, logs_of
+from lifecycle.store.logs import Log, Logs
+
+# One transaction: short enough not to hold up the handlers.
+_DELETE_BATCH = 500
+
+
+class Archived(NamedTuple):
+    written: int
+    removed: int  # fewer, if some were reopened or heard of again in the meantime
+
+
+def save_export(logs: Iterable[Log], path: Path) -> int:
+    """Write a new, private file, gzipped if its name says so. It is durable, or else it is gone."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise LifecycleError(
+            f"{path} exists, and may be the only copy of some jobs. Give another name."
+        ) from None
+    try:
+        with open(descriptor, "wb") as file:
+            with _coded(path, file, "wb") as stream:
+                count = write_export(logs, stream)
+            file.flush()
+            os.fsync(descriptor)
+        _sync_directory(path.parent)
+    except BaseException as error:
+        path.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            raise LifecycleError(f"{path}: {error.strerror}. The store is unchanged.") from None
+        raise
+    return count
+
+
+def settled_before(
+    journal: Journal, before: datetime, on_damage: Callable[[DamagedLog], object]
+) -> Iterator[Log]:
+    """Yield the settled jobs whose last entry is known to be older than *before*."""
+    for log in logs_of(journal).scan(on_damage):
+        if log.job.settled and log.job.updated_at and log.job.updated_at < before:
+            yield log
+
+
+def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
+    """Move logs to a new file. None is deleted until the whole file has been read back."""
+    source, logs = logs_of(journal), iter(logs)
+    if (first := next(logs, None)) is None:
+        return Archived(0, 0)
+    written = save_export(chain([first], logs), path)
+    # Beside the archive, where there is room: the store's own disk may be why it is being made.
+    with TemporaryFile("w+", dir=path.parent) as confirmed:
+        try:
+            confirmed.writelines(f"{json.dumps(end)}\n" for end in _read_back(source, path, written))
+            confirmed.seek(0)
+        except (LifecycleError, OSError, EOFError, zlib.error) as error:
+            raise LifecycleError(
+                f"{path} could not be read back, so nothing was deleted: {error}"
+            ) from None
+        removed = 0
+        try:
+            while batch := [tuple(json.loads(line)) for line in islice(confirmed, _DELETE_BATCH)]:
+                removed += len(source.store.delete(batch))
+        except StoreError as error:
+            raise StoreError(
+                f"{error} Keep {path}: it is whole, and some of its jobs may have been deleted."
+            ) from None
+    return Archived(written, removed)
+
+
+def _read_back(source: Logs, path: Path, written: int) -> Iterator[tuple[str, int]]:
+    """Yield each job that the file has exactly as the store does, with the seq of its end."""
+    found = 0
+    with path.open("rb") as file, _coded(path, file, "rb") as stream:
+        if hasattr(os, "posix_fadvise"):  # read the disk, not the cache
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        for job, entries in read_export(stream, str(path)):
+            found += 1
+            with suppress(UnknownJob):
+                if list(source.read(job.id).entries[: job.seq]) != list(entries):
+                    raise LifecycleError(f"its log of job {quoted(job.id)} is not the store's.")
+                yield job.id, job.seq
+    if found != written:
+        raise LifecycleError(f"it has {found:,} of the {written:,} jobs written.")
+
+
+def _coded(path: Path, file: IO[bytes], mode: str) -> AbstractContextManager[Any]:
+    if path.suffix.lower() == ".gz":
+        return gzip.GzipFile(fileobj=file, filename="", mode=mode, compresslevel=6)
+    return nullcontext(file)
+
+
+def _sync_directory(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
