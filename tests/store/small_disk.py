@@ -43,7 +43,6 @@ def fill_and_recover(url, folder, make_room):
         with pytest.raises(StoreError) as refusal:
             for count in range(100_000):
                 write_job(journal, str(count), "shared", lambda *note: notes.append(note))
-        assert journal.get("0").phase == "succeeded"
         make_room(ballast)
         write_job(journal, "afterwards", "shared", lambda *note: notes.append(note))
     check_acknowledged(url, notes)

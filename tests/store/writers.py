@@ -52,7 +52,8 @@ class Writers:
             self.kill(self.running[0])
 
     def start(self):
-        process = FORK.Process(target=self._write, args=[next(self._numbers)], daemon=True)
+        number = next(self._numbers)
+        process = FORK.Process(target=self._write, args=[number], name=str(number), daemon=True)
         process.start()
         self.running.append(process)
 
@@ -66,6 +67,18 @@ class Writers:
         goal = self.notes.stat().st_size + size
         wait_until(lambda: self.notes.stat().st_size > goal or self.errors.stat().st_size)
         assert not self.errors.read_text()
+
+    def await_everyone(self):
+        """Wait until each process has been answered again."""
+        start = self.notes.stat().st_size
+
+        def answered():
+            assert not self.errors.read_text()
+            lines = self.notes.read_text()[start:].splitlines()[1:]
+            return {line.partition("-")[0] for line in lines}
+
+        wait_until(lambda: answered() >= {process.name for process in self.running})
+        self.await_progress()
 
     def _write(self, number):
         notes = os.open(self.notes, os.O_WRONLY | os.O_APPEND)

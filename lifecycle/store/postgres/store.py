@@ -50,7 +50,7 @@ class PostgresStore:
             cursor.execute(SQL["lock_schema"])
             contents = _schema_contents(cursor)
             if not contents:  # an administrator may have made it for a user who cannot
-                cursor.execute("CREATE SCHEMA lifecycle")
+                self._create_schema(cursor)
             if not any(contents):
                 cursor.execute(text_beside(__file__, "schema.sql"), binary=False)
                 contents = _schema_contents(cursor)
@@ -60,6 +60,15 @@ class PostgresStore:
         if "store_version" not in contents:
             raise StoreError(f'{self.name}: the schema "lifecycle" belongs to another program.')
         return int(cursor.execute(SQL["schema_version"]).fetchall()[0][0])
+
+    def _create_schema(self, cursor: Cursor) -> None:
+        try:
+            cursor.execute("CREATE SCHEMA lifecycle")
+        except psycopg.errors.InsufficientPrivilege:
+            raise StoreError(
+                f"{self.name}: permission denied to create the store. Have an administrator run: "
+                f'CREATE SCHEMA lifecycle AUTHORIZATION "{cursor.connection.info.user}"'
+            ) from None
 
     def append(self, *appends: Append) -> None:
         self._require_writable()

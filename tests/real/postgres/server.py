@@ -140,7 +140,7 @@ class Bouncer(_Daemon):
                 f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
                 "unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
                 "pool_mode = transaction\ndefault_pool_size = 3\nmin_pool_size = 2\n"
-                "server_round_robin = 1\nserver_reset_query_always = 1\n"
+                "server_round_robin = 1\nserver_reset_query_always = 1\nserver_login_retry = 1\n"
             ),
         }
         for name, text in files.items():

@@ -4,24 +4,15 @@ import pytest
 
 from lifecycle.store import open_store
 from lifecycle.testing.store_contract import StoreContract
-from tests.real.postgres.server import Bouncer
+from tests.store.upkeep import Upkeep
 
 
-@pytest.fixture(scope="module")
-def bouncer(server):
-    with Bouncer(server) as running:
-        yield running
-
-
-class TestPostgres(StoreContract):
+class TestContract(StoreContract):
     @pytest.fixture
-    def store(self, postgres_url):
-        with closing(open_store(postgres_url)) as store:
+    def store(self, url):
+        with closing(open_store(url)) as store:
             yield store
 
 
-class TestBehindPgBouncer(StoreContract):
-    @pytest.fixture
-    def store(self, postgres_url, bouncer):
-        with closing(open_store(bouncer.url(postgres_url))) as store:
-            yield store
+class TestUpkeep(Upkeep):
+    pass
