@@ -1,0 +1,63 @@
+"""lifecycle handler"""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from lifecycle.cli import handling
+from lifecycle.cli.new_job import require_slurm
+from lifecycle.cli.options import DURATION, store_option
+from lifecycle.core.errors import quoted
+from lifecycle.handler import Handler
+from lifecycle.handler.handler import held_by
+from lifecycle.handler.waiting import log
+from lifecycle.journal import Journal
+
+
+@click.command()
+@store_option
+@handling.work_option
+@click.option("--until-idle", is_flag=True, help="Exit once no job can move without outside help.")
+@click.option("--slurm", is_flag=True, help="Refuse to start unless Slurm's commands are here.")
+@click.option(
+    "--lease",
+    type=DURATION,
+    default="1min",
+    metavar="DURATION",
+    help="How long it may be silent before other handlers take its jobs. Default: 1min.",
+)
+def handler(store: str, work: Path | None, until_idle: bool, slurm: bool, lease: timedelta) -> None:
+    """Work off the jobs that were submitted.
+
+    Any number of handlers may share a store. SIGTERM or Ctrl-C hands the jobs back and leaves
+    them running, for the next handler to pick up.
+
+    \b
+    Example:
+      lifecycle submit --memory 2GiB -- ./align.sh
+      lifecycle handler --until-idle
+    """
+    if slurm:
+        require_slurm()
+    handling.log_to_stderr(logging.INFO, "%(asctime)s %(message)s")
+    with Journal.open(store) as journal:
+        runners = handling.runners_for(handling.work_directory(journal, work))
+        with Handler(journal, runners, lease=lease) as working:
+            handling.on_signals(lambda _: working.stop())
+            patience = handling.Patience(working, "The jobs go on. Start a handler again.")
+
+            def is_done() -> bool:
+                if until_idle:
+                    patience.check()
+                return until_idle and working.idle
+
+            working.run(is_done)
+            left = held_by(working)
+    if until_idle and working.idle:
+        for job in left[:10]:
+            why = "it still owes clean-up" if job.verdict else job.reason or f"it is {job.phase}"
+            log.warning("job %s is left: %s", quoted(job.id), why)
+    if left:
+        log.info("jobs handed back: %s. See: lifecycle status", f"{len(left):,}")

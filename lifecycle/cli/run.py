@@ -1,0 +1,169 @@
+"""lifecycle run"""
+
+import getpass
+import logging
+import shlex
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lifecycle.cli import handling, new_job
+from lifecycle.cli.options import open_existing, store_option
+from lifecycle.cli.passthrough import Relay, fill_closed_streams, repeatable_input, tell
+from lifecycle.cli.submit import submit as submit
+from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
+from lifecycle.core.events import CancelRequested
+from lifecycle.core.job import Job
+from lifecycle.core.policy import Policy
+from lifecycle.core.vocabulary import Phase
+from lifecycle.core.wording import counted, with_words
+from lifecycle.handler import Handler, Runner
+from lifecycle.handler.handler import holder_of
+from lifecycle.handler.registry import Registry, runner_name
+from lifecycle.journal import Journal, logs_of
+from lifecycle.runners.attempt_files import AttemptFiles
+
+_FAILED = 1
+_SIGNALLED = 128
+
+
+@click.command(context_settings=new_job.COMMAND_LAST)
+@store_option
+@handling.work_option
+@new_job.job_options
+@click.pass_context
+def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) -> None:
+    """Run a command to its verdict, with more memory or time whenever it runs out.
+
+    The command starts in this directory and environment, and its input and output pass through.
+    Ctrl-C cancels it. If run is killed the command goes on, and the same --job resumes it.
+
+    \b
+    Example:
+      lifecycle run --job align --memory 2GiB --walltime 1h -- ./align.sh
+      lifecycle run --job align
+    """
+    asked = new_job.Asked(**options)
+    if not asked.command:
+        if asked.job is None:
+            raise click.UsageError("Give the command to run, after --, or the --job to resume.")
+        if any(value for name, value in options.items() if name not in ("job", "slurm")):
+            raise click.UsageError("Give the command to run, after --, or resume with --job alone.")
+    fill_closed_streams()
+    handling.log_to_stderr(logging.WARNING, "lifecycle: %(message)s")
+    job_id, policy = asked.check()
+    with Journal.open(store) if asked.command else open_existing(store) as journal:
+        details = asked.details(journal, job_id, policy) if asked.command else None
+        known = new_job.existing(journal, job_id) if details else journal.get(job_id)
+        work = handling.work_directory(journal, work)
+        with repeatable_input(work) as stdin:
+            runners = handling.runners_for(work, stdin)
+            if details and not known:
+                _check_runners(details["policy"], runners)
+            with Handler(journal, runners, job=job_id) as handler:
+                running = _Run(journal, handler, job_id, work)
+                if details:
+                    new_job.create(journal, job_id, details, holder_of(handler))
+                ctx.exit(running.to_its_end(resumed=known is not None))
+
+
+def _check_runners(policy: Policy, runners: dict[str, Runner]) -> None:
+    """A handler would leave the job blocked for another to take, but here none is expected."""
+    registry, destinations = Registry(runners), policy.candidates(None)
+    absent = [None if d.mapper else registry.why_absent(runner_name(d)) for d in destinations]
+    if all(absent):
+        slurm = " (sbatch is not on PATH)" if runner_name(destinations[0]) == "slurm" else ""
+        raise LifecycleError(
+            f"No destination of the policy can be used here: {absent[0]}{slurm}. "
+            'Add a destination with runner = "local".'
+        )
+
+
+class _Run:
+    def __init__(self, journal: Journal, handler: Handler, job_id: str, work: Path) -> None:
+        self._journal = journal
+        self._handler = handler
+        self._id = job_id
+        self._work = work
+        self._signal: signal.Signals | None = None
+        self._cancelling = False
+        store = shlex.quote(logs_of(journal).store.name)
+        self._replay = f"lifecycle replay {store} {shlex.quote(job_id)}"
+        self._reopen = f"lifecycle reopen --store {store} {shlex.quote(job_id)}"
+        self._resume = f"lifecycle run --store {store} --job {shlex.quote(job_id)}"
+        self._patience = handling.Patience(handler, f"The job goes on. Resume with: {self._resume}")
+        handling.on_signals(self._on_signal)
+
+    def to_its_end(self, *, resumed: bool) -> int:
+        found = self._journal.get(self._id)
+        if found.observed or not found.created.command:
+            raise LifecycleError(f"job {quoted(self._id)} has no command: its own host runs it")
+        if resumed and not found.verdict:
+            tell(f"resuming job {self._id}, which is {found.phase.replace('_', ' ')}")
+        relay = Relay(found, self._work)
+        self._handler.run(until=lambda: self._is_over(relay))
+        if self._signal in (signal.SIGTERM, signal.SIGHUP) and not relay.job.verdict:
+            relay.tell(f"job {self._id} goes on. Resume with: {self._resume}")
+            return _SIGNALLED + self._signal
+        self._handler.close()  # a slow reader is no reason to hold on to the job
+        relay.finish()
+        if relay.error:
+            raise relay.error
+        self._tell_verdict(relay, relay.job, already=found.verdict is not None)
+        if relay.job.phase is Phase.SUCCEEDED:
+            return 0
+        return _SIGNALLED + signal.SIGINT if self._signal is signal.SIGINT else _FAILED
+
+    def _on_signal(self, number: signal.Signals) -> None:
+        self._signal = number
+        if number is not signal.SIGINT:
+            self._handler.stop()
+
+    def _is_over(self, relay: Relay) -> bool:
+        self._patience.check()
+        try:
+            if (self._signal is signal.SIGINT or relay.error) and not self._cancelling:
+                self._cancel(relay)
+            relay.job = self._journal.get(self._id)
+        except DamagedLog:
+            raise
+        except StoreError:
+            pass  # the handler meets it too, and tells of it
+        return relay.job.verdict is not None and (relay.job.settled or self._handler.idle)
+
+    def _cancel(self, relay: Relay) -> None:
+        who = None
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            who = getpass.getuser()
+        why = (
+            f"its output could not be passed on ({relay.error.strerror})"
+            if relay.error
+            else "Ctrl-C"
+        )
+        self._journal.record(self._id, CancelRequested(who=who, why=why))
+        self._cancelling = True
+
+    def _tell_verdict(self, relay: Relay, job: Job, *, already: bool) -> None:
+        succeeded = job.phase is Phase.SUCCEEDED
+        if already:
+            had = "had already been" if job.phase is Phase.CANCELLED else "had already"
+            why = None if job.phase is Phase.CANCELLED else job.reason
+            relay.tell(with_words(f"job {job.id} {had} {job.phase}", why))
+            if job.attempts:
+                files = AttemptFiles.of(self._work, job, job.attempts[-1].number)
+                if files.stdout.exists():
+                    relay.tell(f"its output is in {files.directory}")
+            if not succeeded:
+                relay.tell(f"to try again, first: {self._reopen}")
+        elif job.phase is Phase.CANCELLED:
+            relay.tell(f"job {job.id} was {job.reason}")
+        elif not succeeded:
+            relay.tell(f"job {job.id} failed: {job.reason}")
+            relay.tell(f"for the whole story: {self._replay}")
+        elif len(job.attempts) > 1:
+            relay.tell(f"job {job.id} succeeded after {counted(len(job.attempts), 'attempt')}")
+        if owed := job.cleanup_owed:
+            relay.tell(f"clean-up is still owed: {', '.join(debt.resource for debt in owed[:5])}")

@@ -1,0 +1,83 @@
+"""Staging and releasing: the actions that may take long, and so may run beside the rounds."""
+
+from collections.abc import Callable, Sequence
+
+from lifecycle.core.actions import Release, Stage
+from lifecycle.core.errors import quoted
+from lifecycle.core.events import Released, ReleaseFailed, Staged, StageFailed
+from lifecycle.core.job import Job
+from lifecycle.core.vocabulary import Direction, Phase, StageFault
+from lifecycle.handler.runner import Releases, Runner, Stages
+from lifecycle.handler.waiting import in_words, log
+from lifecycle.journal import Journal
+
+Chore = tuple[Runner, Stage | Release]
+
+
+def do_chores(
+    journal: Journal, job: Job, chores: Sequence[Chore], may_go_on: Callable[[], bool]
+) -> list[Release]:
+    """Do one job's chores in order, recording each. Return the releases that are someone else's."""
+    not_ours = []
+    for runner, action in chores:
+        if isinstance(action, Stage):
+            if _is_wanted(job, action):
+                job = journal.record(job.id, _stage(runner, job, action))
+        elif _is_owed(job, action):
+            if fact := _release(runner, job, action):
+                job = journal.record(job.id, fact)
+            else:
+                not_ours.append(action)
+        if not may_go_on():
+            break
+    return not_ours
+
+
+def _is_wanted(job: Job, action: Stage) -> bool:
+    """A cancel, or an input given up, may have come since the chores were listed."""
+    phase = Phase.STAGING_IN if action.direction is Direction.IN else Phase.STAGING_OUT
+    attempt = job.attempts[-1]
+    current = job.phase is phase and attempt.number == action.attempt
+    return current and not attempt.staging.transfer(action.direction, action.file).done
+
+
+def _is_owed(job: Job, action: Release) -> bool:
+    debt = job.ledger.open.get((action.node, action.resource))
+    return debt is not None and debt.attempt == action.attempt
+
+
+def _stage(runner: Runner, job: Job, action: Stage) -> Staged | StageFailed:
+    reason, message = StageFault.REFUSED, "the runner does not stage files"
+    if isinstance(runner, Stages):
+        try:
+            if isinstance(fact := runner.stage(job, action), Staged | StageFailed):
+                return fact
+            raise TypeError(f"stage returned {quoted(fact)}, not Staged or StageFailed")
+        except Exception as error:
+            log.debug("job %s: staging raised", quoted(job.id), exc_info=True)
+            reason, message = StageFault.TRANSFER, in_words(error)
+    return StageFailed(
+        attempt=action.attempt,
+        file=action.file,
+        direction=action.direction,
+        try_number=action.try_number,
+        reason=reason,
+        message=message,
+    )
+
+
+def _release(runner: Runner, job: Job, action: Release) -> Released | ReleaseFailed | None:
+    if not isinstance(runner, Releases):
+        return None
+    try:
+        return runner.release(job, action)
+    except Exception as error:
+        words = in_words(error)
+        log.warning("job %s: cannot release %s: %s", quoted(job.id), action.resource, words)
+        return ReleaseFailed(
+            attempt=action.attempt,
+            resource=action.resource,
+            node=action.node,
+            try_number=action.try_number,
+            message=words,
+        )

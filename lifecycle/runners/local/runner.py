@@ -1,0 +1,288 @@
+"""The local runner: it starts a supervisor for each attempt, and reads what that leaves behind."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from lifecycle.core import events as e
+from lifecycle.core.actions import Find, Kill, Release, Submit, Watch
+from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.job import Job
+from lifecycle.core.request import Resources
+from lifecycle.core.units import Size
+from lifecycle.core.vocabulary import Cause, Phase
+from lifecycle.handler.process import this_host
+from lifecycle.handler.waiting import in_words, log
+from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory
+from lifecycle.runners.local import cgroups, supervisor
+from lifecycle.runners.local.room import Room, is_locked, machine_cores, machine_memory
+
+_CGROUP = "cgroup:"
+_MARK = "LIFECYCLE_TOKEN"
+_START_SECONDS = 30
+
+
+class Input(NamedTuple):
+    """Descriptors of a standard input that every attempt is to read from its beginning."""
+
+    source: int
+    start: int | None = None  # where a file's reading began
+    spool: int | None = None  # an empty file in which to keep what a pipe gives
+
+
+class LocalRunner(WorkDirectory):
+    """Runs jobs on this machine, within *cores* and *memory* in all, with their files in *work*."""
+
+    def __init__(
+        self,
+        work: str | os.PathLike[str],
+        *,
+        cores: int | None = None,
+        memory: Size | str | None = None,
+        _input: Input | None = None,
+    ) -> None:
+        super().__init__(work)
+        self._host = this_host()
+        self._input = _input
+        self._cgroups = cgroups.parent()
+        self._room = Room(
+            self._work / ".running" / self._host,
+            cores or machine_cores(),
+            machine_memory() if memory is None else Size.parse(memory),
+        )
+        self._unreadable: set[str] = set()
+
+    def lacks_room(self, job: Job, action: Submit) -> str | None:
+        given = action.destination.resources
+        if self._never_fits(given) or not (lacking := self._room.lacking(given)):
+            return None
+        return f"it waits for other jobs to free {lacking} on {self._host}"
+
+    def acquires(self, job: Job, attempt: int) -> Sequence[e.Acquired]:
+        names = [acquired.resource for acquired in super().acquires(job, attempt)]
+        files = self.files(job, attempt)
+        if (
+            self._cgroups
+            and job.phase is not Phase.STAGING_IN
+            and job.attempts[-1].resources.memory
+        ):
+            names.append(f"{_CGROUP}{self._cgroups / _cgroup_name(files)}")
+        return [
+            e.Acquired(attempt=attempt, resource=name, node=self._host, host=self._host)
+            for name in names
+        ]
+
+    def release(self, job: Job, action: Release) -> e.Released | None:
+        cgroup = _cgroup_in(action.resource, self.files(job, action.attempt))
+        if cgroup is None:
+            return super().release(job, action)
+        cgroups.remove(cgroup)
+        return e.Released(attempt=action.attempt, resource=action.resource, node=action.node)
+
+    def submit(
+        self, job: Job, action: Submit, token: str
+    ) -> e.Submitted | e.NotSubmitted | e.Aborted:
+        files, given = self.files(job, action.attempt), action.destination.resources
+        try:
+            if why := self._never_fits(given):
+                raise PolicyError(why)
+            if any("\0" in word for word in job.created.command):
+                raise PolicyError("its command has a NUL character")
+            env = os.environ | files.environment(os.environ) | {_MARK: token}
+        except PolicyError as error:
+            return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
+        if files.claim(token).is_symlink():  # we were paused, and another handler has been here
+            return self._found(files, token)
+        try:
+            files.prepare()
+        except OSError as error:
+            return e.NotSubmitted(attempt=action.attempt, token=token, message=in_words(error))
+        with self._room.door():
+            self._room.sweep()
+            if why := self.lacks_room(job, action):
+                return e.NotSubmitted(attempt=action.attempt, token=token, message=why)
+            self._room.take(token, given, files.result(token))
+            complaint = self._start(self._orders(files, token, given, env))
+        return self._found(files, token, complaint)
+
+    def find(self, job: Job, action: Find) -> e.Submitted | e.NotSubmitted:
+        return self._found(self.files(job, action.attempt), action.token)
+
+    def poll(self, watched: Sequence[tuple[Job, Watch]]) -> Iterator[tuple[str, e.Fact]]:
+        unreadable = set()
+        for job, action in watched:
+            try:
+                news = self._news(job, action)
+            except OSError as error:
+                if job.id not in self._unreadable:
+                    log.warning("job %s cannot be watched: %s", quoted(job.id), in_words(error))
+                unreadable.add(job.id)
+            else:
+                yield job.id, news
+        self._unreadable = unreadable
+
+    def kill(self, job: Job, action: Kill) -> None:
+        files = self.files(job, action.attempt)
+        if token := _token(files, action):
+            try:
+                _stop_file(files, token).touch()
+            except OSError:  # a full disk must not keep a job alive
+                _end_remains(files, token)
+
+    def _never_fits(self, given: Resources) -> str | None:
+        if given.memory and given.memory > self._room.memory:
+            return f"it asks for {given.memory} of memory, and {self._host} has {self._room.memory}"
+        return None
+
+    def _orders(
+        self, files: AttemptFiles, token: str, given: Resources, env: dict[str, str]
+    ) -> supervisor.Orders:
+        cgroup = _cgroup_of(files)
+        if cgroup and given.memory:
+            try:
+                cgroups.create(cgroup, given.memory)
+            except OSError as error:
+                log.info("the watchdog stands in for a cgroup: %s", in_words(error))
+                cgroup = None
+        if self._input and self._input.start is not None:
+            os.lseek(self._input.source, self._input.start, os.SEEK_SET)
+        return supervisor.Orders(
+            command=list(files.job.created.command),
+            cwd=str(files.cwd),
+            env=env if _is_at(env.get("PWD"), files.cwd) else env | {"PWD": str(files.cwd)},
+            host=self._host,
+            claim=str(files.claim(token)),
+            result=str(files.result(token)),
+            stop=str(_stop_file(files, token)),
+            stdout=str(files.stdout),
+            stderr=str(files.stderr),
+            memory_bytes=given.memory.bytes if given.memory else None,
+            walltime_seconds=given.walltime.total_seconds() if given.walltime else None,
+            cgroup=str(cgroup) if cgroup else None,
+            stdin=self._input.source if self._input else None,
+            spool=self._input.spool if self._input else None,
+        )
+
+    def _start(self, orders: supervisor.Orders) -> str | None:
+        """Return once the supervisor has claimed the token, or else with its complaint."""
+        done = subprocess.run(
+            [sys.executable, "-P", supervisor.__file__],
+            input=json.dumps(orders._asdict()).encode(),  # a pipe, since it may hold secrets
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=[fd for fd in (orders.stdin, orders.spool) if fd is not None],
+            start_new_session=True,
+            timeout=_START_SECONDS,
+            check=False,
+        )
+        return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or None
+
+    def _found(
+        self, files: AttemptFiles, token: str, complaint: str | None = None
+    ) -> e.Submitted | e.NotSubmitted:
+        if external_id := files.withdraw(token):
+            return e.Submitted(attempt=files.attempt, external_id=external_id, token=token)
+        return e.NotSubmitted(attempt=files.attempt, token=token, message=complaint)
+
+    def _news(self, job: Job, action: Watch) -> e.Fact:
+        files = self.files(job, action.attempt)
+        known: dict[str, Any] = {
+            "attempt": action.attempt,
+            "external_id": action.external_id,
+            "nodes": (self._host,),
+        }
+        token = _token(files, action)
+        if token and is_locked(files.result(token)):
+            return e.Started(**known)
+        result = _read_result(files.result(token)) if token else None
+        if result is None:
+            if token and _end_remains(files, token):
+                return e.Started(**known)
+            result = {
+                "ending": e.Aborted.tag,
+                "cause": Cause.UNKNOWN,
+                "message": "its supervisor is gone and left no result",
+            }
+        if files.stderr.exists():
+            known |= {"stderr": files.stderr_tail(), "stderr_path": _storable(str(files.stderr))}
+        return _ending(result, known)
+
+
+def _token(files: AttemptFiles, action: Watch | Kill) -> str | None:
+    """The action for a stray submission names no token."""
+    attempt = files.job.attempt(action.attempt)
+    if action.token or attempt is None or attempt.external_id != action.external_id:
+        return action.token
+    return attempt.token
+
+
+def _stop_file(files: AttemptFiles, token: str) -> Path:
+    return files.result(token).with_suffix(".stop")
+
+
+def _read_result(path: Path) -> dict[str, Any] | None:
+    try:
+        result: dict[str, Any] = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return result
+
+
+def _ending(result: dict[str, Any], known: dict[str, Any]) -> e.Ending:
+    evidence: dict[str, Any] = {
+        k: v for k, v in result.items() if k in ("exit_code", "signal", "cause")
+    }
+    if "message" in result:
+        evidence["message"] = _storable(result["message"])
+    if "elapsed_seconds" in result:
+        evidence["elapsed"] = timedelta(seconds=result["elapsed_seconds"])
+        evidence["peak_memory"] = Size(result["peak_bytes"])
+    ending = e.BY_TAG[result["ending"]](**known, **evidence)
+    assert isinstance(ending, e.Ending)
+    return ending
+
+
+def _end_remains(files: AttemptFiles, token: str) -> bool:
+    """Kill the attempt's processes without its supervisor's help. Tell whether there were any."""
+    cgroup = _cgroup_of(files)
+    members = set(cgroups.members(cgroup)) if cgroup else set()
+    remains = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid in members or process.environ().get(_MARK) == token:
+                remains += [process, *process.children(recursive=True)]
+    for process in remains:
+        with suppress(psutil.Error):
+            process.kill()
+    return bool(remains)
+
+
+def _cgroup_name(files: AttemptFiles) -> str:
+    return f"lifecycle-{files.directory.parent.name}-{files.attempt}"
+
+
+def _cgroup_in(resource: str, files: AttemptFiles) -> Path | None:
+    path = Path(resource.removeprefix(_CGROUP))
+    return path if resource.startswith(_CGROUP) and path.name == _cgroup_name(files) else None
+
+
+def _cgroup_of(files: AttemptFiles) -> Path | None:
+    """Return the last one acquired: a handler that withdrew a submission may have had another."""
+    debts = sorted(files.job.ledger.open.values(), key=lambda debt: debt.order, reverse=True)
+    return next(filter(None, (_cgroup_in(debt.resource, files) for debt in debts)), None)
+
+
+def _is_at(logical: str | None, directory: Path) -> bool:
+    return logical is not None and os.path.realpath(logical) == os.path.realpath(directory)
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
