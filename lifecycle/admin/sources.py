@@ -1,0 +1,178 @@
+"""Any source of jobs as logs: a store, an export, or the records of another system."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from itertools import islice
+from typing import TYPE_CHECKING, Protocol
+
+from lifecycle.core.admit import check_job_id
+from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob, quoted, suggestion
+from lifecycle.store import open_store
+from lifecycle.store.base import Store
+from lifecycle.store.logs import Log, Logs, external_ids_in
+
+if TYPE_CHECKING:
+    from lifecycle.importers import Input, Progress
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_MAX_REMARKS = 20
+_MAX_SUGGESTED = 200
+
+
+class Source(Protocol):
+    """Each may be read once: by ``logs`` or by ``find``."""
+
+    name: str
+    now: datetime | None  # a store is read as it is now; a file does not say when it was written
+
+    def logs(self) -> Iterator[Log]: ...
+
+    def find(self, job: str) -> Log:
+        """Return the job with that id; or else the latest that had that scheduler's id."""
+
+    def remarks(self) -> list[str]:
+        """After reading, say what could not be read."""
+
+
+def is_store(source: str) -> bool:
+    if not os.path.exists(source):
+        return (
+            re.match(r"(?i)\s*([a-z][\w+]+:/|:?memory:)|.*\b(dbname|password)=", source) is not None
+        )
+    if not os.path.isfile(source):  # a pipe cannot be peeked at twice
+        return False
+    with open(source, "rb") as file:
+        return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+
+
+@contextmanager
+def open_source(
+    *sources: str, format: str | None = None, progress: "Progress | None" = None
+) -> Iterator[Source]:
+    """Open a store, an export, or files of records, told apart by content. Nothing is changed."""
+    with ExitStack() as opened:
+        if len(sources) == 1 and not format and is_store(sources[0]):
+            store = open_store(sources[0], read_only=True)
+            opened.callback(store.close)
+            yield StoreSource(store, progress)
+            return
+
+        from lifecycle.admin.export import is_export
+        from lifecycle.importers import open_input
+
+        inputs = [opened.enter_context(open_input(source)) for source in sources]
+        exports = [given for given in inputs if not format and is_export(given.head)]
+        if exports and len(exports) < len(inputs):
+            raise LifecycleError(
+                f"{exports[0].name} is an export, and cannot be read together with other records."
+            )
+        yield _Exports(exports, progress) if exports else _Records(inputs, format, progress)
+
+
+class StoreSource:
+    def __init__(self, store: Store, progress: "Progress | None" = None) -> None:
+        self.name = store.name
+        self.now: datetime | None = datetime.now(UTC)
+        self.damaged = 0
+        self._logs, self._progress = Logs(store), progress
+        self._remarks: list[str] = []
+
+    def logs(self, *, unsettled: bool = False) -> Iterator[Log]:
+        return _counted(self._folded(unsettled), self._progress)
+
+    def _folded(self, unsettled: bool) -> Iterator[Log]:
+        # Not Logs.scan, which would cache every unsettled job.
+        for job, rows in self._logs.store.scan(unsettled=unsettled):
+            try:
+                yield self._logs.fold(job, rows)
+            except DamagedLog as damage:
+                self.damaged += 1
+                if len(self._remarks) < _MAX_REMARKS:
+                    self._remarks.append(f"{self.name}: {damage}")
+
+    def find(self, job: str) -> Log:
+        check_job_id(job)
+        store = self._logs.store
+        if rows := store.read(job):
+            return self._logs.fold(job, rows)
+        if behind := store.find(job):
+            return self._logs.read(behind[0])
+        raise _unknown(self.name, job, [known for known, _ in islice(store.scan(), _MAX_SUGGESTED)])
+
+    def remarks(self) -> list[str]:
+        advice = f"{self.damaged:,} left out. To check the store, run: lifecycle verify"
+        return [*self._remarks, f"Damaged logs: {advice}"] if self.damaged else []
+
+
+class _Exports:
+    now: datetime | None = None
+
+    def __init__(self, inputs: Sequence["Input"], progress: "Progress | None") -> None:
+        self.name = ", ".join(given.name for given in inputs)
+        self._inputs, self._progress = inputs, progress
+
+    def logs(self) -> Iterator[Log]:
+        from lifecycle.admin.export import read_export
+
+        logs = (log for given in self._inputs for log in read_export(given.stream, given.name))
+        return _counted(logs, self._progress)
+
+    def find(self, job: str) -> Log:
+        return _best(self.name, job, self.logs())
+
+    def remarks(self) -> list[str]:
+        return []
+
+
+class _Records:
+    now: datetime | None = None
+
+    def __init__(
+        self, inputs: Sequence["Input"], format: str | None, progress: "Progress | None"
+    ) -> None:
+        from lifecycle.importers import read_records
+
+        self.name = ", ".join(given.name for given in inputs)
+        self._reading = read_records(inputs, format=format, progress=progress)
+
+    def logs(self) -> Iterator[Log]:
+        return iter(self._reading)
+
+    def find(self, job: str) -> Log:
+        return _best(self.name, job, self._reading.logs(only=job))
+
+    def remarks(self) -> list[str]:
+        return self._reading.remarks()
+
+
+def _best(name: str, job: str, logs: Iterable[Log]) -> Log:
+    """Prefer the job's own id to a scheduler's, and the later of two logs to the earlier."""
+    by_id = by_external_id = None
+    others: list[str] = []
+    for log in logs:
+        if log.job.id == job:
+            by_id = log
+        elif job in external_ids_in(log.entries):
+            by_external_id = log
+        elif len(others) < _MAX_SUGGESTED:
+            others.append(log.job.id)
+    if found := by_id or by_external_id:
+        return found
+    raise _unknown(name, job, others)
+
+
+def _unknown(name: str, job: str, known: Sequence[str]) -> UnknownJob:
+    hint = suggestion(job, known)
+    if not hint.startswith("Did you mean"):
+        hint = "To see the ids, run replay with --list and no job."
+    return UnknownJob(f"{name} has no job {quoted(job)}, by its own id or a scheduler's. {hint}")
+
+
+def _counted(logs: Iterator[Log], progress: "Progress | None") -> Iterator[Log]:
+    for count, log in enumerate(logs):
+        if progress and count % 1_000 == 0:
+            progress("replaying", count, None)
+        yield log

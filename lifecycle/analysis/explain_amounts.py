@@ -1,0 +1,112 @@
+"""Where each attempt's memory and walltime came from, and where one jumped."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lifecycle.core import events as e
+from lifecycle.core.attempt import Attempt
+from lifecycle.core.errors import quoted
+from lifecycle.core.job import Job
+from lifecycle.core.policy import Policy
+from lifecycle.core.request import Request
+from lifecycle.core.units import show
+from lifecycle.store.logs import Log
+
+# A step of memory is a jump from this factor on. A rule's own step is meant, so it may be larger.
+JUMP = 4
+JUMP_BY_RULE = 16
+
+
+class Derivation(NamedTuple):
+    amount: Any
+    origin: str  # "as the job asked", "by rules[0]: 6 GiB x 2 = 12 GiB"
+
+
+class Jump(NamedTuple):
+    attempt: int
+    before: Any
+    after: Any
+    factor: float
+
+    def __str__(self) -> str:
+        return f"from {self.before} to {self.after} ({times(self.factor)})"
+
+
+def times(factor: float) -> str:
+    return f"x {factor:,.0f}" if factor >= 100 else f"x {factor:.3g}"
+
+
+def jumps(job: Job) -> Iterator[Jump]:
+    """Yield each attempt that was given far more memory than the one before, or than was asked."""
+    before, granted = job.created.request.memory, None
+    for attempt in job.attempts:
+        if (memory := attempt.resources.memory) is None:
+            continue
+        if before and before.bytes:
+            factor = memory.bytes / before.bytes
+            if factor >= (JUMP_BY_RULE if memory == granted else JUMP):
+                yield Jump(attempt.number, before, memory, factor)
+        retry = attempt.retry
+        before = memory
+        granted = retry.request.memory if job.policy and retry and retry.request else None
+
+
+def derivations(log: Log, resource: str) -> dict[int, Derivation]:
+    """Return, for each attempt that has an amount of *resource*, how it came by it."""
+    job, created = log.job, log.job.created
+    found: dict[int, Derivation] = {}
+    wanted, origin = getattr(created.request, resource), _first_origin(created, resource)
+    previous: Attempt | None = None
+    for *_, event in log.entries:
+        if isinstance(event, e.RequestRevised) and getattr(event.request, resource) != wanted:
+            wanted, origin = getattr(event.request, resource), "from the new policy"
+        elif isinstance(event, e.RetryScheduled) and event.request and job.policy:
+            wanted = getattr(event.request, resource)
+            for step in event.steps:
+                if step.startswith(f"{resource} "):
+                    origin = f"by {event.rule}: {step.removeprefix(f'{resource} ')}"
+        elif isinstance(event, e.Mapped):
+            given = getattr(event.destination.resources, resource)
+            had = getattr(previous.resources, resource) if previous else None
+            if given is not None:
+                if job.observed:
+                    how = _compared(given, had, previous) or "as recorded"
+                elif given != wanted:
+                    how = _replaced(event, given, wanted, _compared(given, had, previous))
+                else:
+                    how = origin or _compared(given, had, previous) or "as requested"
+                found[event.attempt] = Derivation(given, how)
+            previous, origin = job.attempt(event.attempt), ""
+    return found
+
+
+def _first_origin(created: e.Created, resource: str) -> str:
+    if created.policy is None or getattr(created.asked, resource) is not None:
+        return "as the job asked"
+    return f"from the policy's {_place_in(created.policy, created.tool, resource)}"
+
+
+def _place_in(policy: Policy, tool: str, resource: str) -> str:
+    def sets(request: Request) -> bool:
+        return getattr(request, resource) is not None
+
+    entries = reversed(policy.entries_for(tool))
+    return next((entry.path for entry in entries if sets(entry.request)), "defaults")
+
+
+def _replaced(mapped: e.Mapped, given: Any, wanted: Any, compared: str | None) -> str:
+    if mapped.mapper:
+        who = f"set by mapper {quoted(mapped.mapper)}"
+    else:
+        who = "set by the host" if mapped.by_host else "fixed by the destination"
+    instead = "" if wanted is None else f" in place of the {show(wanted)} requested"
+    return f"{who}{instead}" + (f": {compared}" if compared else "")
+
+
+def _compared(given: Any, had: Any, previous: Attempt | None) -> str | None:
+    if had is None or previous is None:
+        return None
+    if given == had:
+        return "unchanged"
+    was, now = (getattr(amount, "bytes", amount) for amount in (had, given))
+    return f"attempt {previous.number}'s {show(had)} {times(now / was)}" if was else None

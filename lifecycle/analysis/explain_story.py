@@ -1,0 +1,351 @@
+"""A job's log told entry by entry: each fact, and each decision with its rule and arithmetic."""
+
+import json
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
+
+from lifecycle.analysis.explain import listed, owed_words
+from lifecycle.analysis.explain_amounts import derivations, jumps
+from lifecycle.core import events as e
+from lifecycle.core.errors import quoted
+from lifecycle.core.evolve import begin, evolve
+from lifecycle.core.job import Job
+from lifecycle.core.rules import Rule
+from lifecycle.core.units import show
+from lifecycle.core.vocabulary import Cause, Result
+from lifecycle.core.wording import counted, with_words
+from lifecycle.store.logs import Log
+
+
+class Tone(StrEnum):
+    PLAIN = "plain"
+    GOOD = "good"
+    BAD = "bad"
+    DECISION = "decision"
+    NOTICE = "notice"
+
+
+class Detail(NamedTuple):
+    label: str
+    text: str
+    tone: Tone = Tone.PLAIN
+
+
+class Told(NamedTuple):
+    text: str
+    tone: Tone = Tone.PLAIN
+    details: Sequence[Detail] = ()
+    stderr: str | None = None
+
+
+class Line(NamedTuple):
+    entry: e.Entry
+    attempt: int  # the last that had been opened by then, or 0
+    told: Told
+    late: bool = False
+    took_over_from: str | None = None  # the writer that this entry's writer replaced
+
+
+# Whoever writes these is carrying the job forward. Nodes and operators write the others.
+_DRIVING = (
+    e.Mapped | e.Blocked | e.SubmitIntended | e.NotSubmitted | e.Submitted | e.Pending | e.Started
+) | (e.Ending | e.Staged | e.StageFailed)
+_REPETITIVE = e.Staged | e.StageFailed | e.StageAbandoned | e.ResourceFact | e.Declared | e.Pending
+_LONGEST_RUN = 8
+
+_ENDINGS = {
+    Cause.OOM: "Ran out of memory",
+    Cause.WALLTIME: "Ran out of time",
+    Cause.PREEMPTED: "Preempted",
+    Cause.NODE_LOST: "Lost its node",
+    Cause.REJECTED: "Refused by the scheduler",
+    Cause.UNKNOWN: "Ended for an unknown reason",
+    Result.CANCELLED: "Stopped",
+}
+
+
+def story(log: Log) -> list[Line]:
+    first, *rest = log.entries
+    job = begin(first.job, log.job.created, first.at)
+    teller, takeovers = _Teller(log), _takeovers(log.entries)
+    lines = [Line(first, 0, _created(job))]
+    for entry in rest:
+        before, job = job, evolve(job, entry.event, entry.at)
+        told = teller.tell(entry.event, entry.at, before, job)
+        if lateness := _lateness(entry.event, before):
+            told = told._replace(text=f"{told.text} ({lateness})", tone=Tone.NOTICE)
+        replaced = takeovers.get(entry.seq)
+        lines.append(Line(entry, job.standing.attempt, told, lateness is not None, replaced))
+    return lines
+
+
+def abridged(lines: Sequence[Line]) -> Iterator[Line | str]:
+    """Yield the lines, with the middle of each long run of files or nodes as a count."""
+
+    def is_routine(line: Line) -> bool:
+        return isinstance(line.entry.event, _REPETITIVE) and not line.took_over_from
+
+    for (routine, _), group in groupby(lines, lambda line: (is_routine(line), line.attempt)):
+        run = list(group)
+        if not routine or len(run) <= _LONGEST_RUN:
+            yield from run
+            continue
+        tags = sorted(line.entry.event.tag for line in run[3:-3])
+        counts = ", ".join(f"{len(list(same)):,} {tag}" for tag, same in groupby(tags))
+        yield from (*run[:3], f"{len(tags):,} more entries: {counts}", *run[-3:])
+
+
+def _takeovers(entries: Sequence[e.Entry]) -> dict[int, str]:
+    """Find where one process stops writing for good, and one that never wrote goes on."""
+    driving = [
+        entry
+        for entry in entries
+        if isinstance(entry.event, _DRIVING) and not entry.writer.startswith("record@")
+    ]
+    last_of = {entry.writer: entry.seq for entry in driving}
+    found, seen, previous = {}, set(), None
+    for entry in driving:
+        if previous and entry.writer not in seen and last_of[previous.writer] == previous.seq:
+            found[entry.seq] = previous.writer
+        seen.add(entry.writer)
+        previous = entry
+    return found
+
+
+def _lateness(event: e.Event, job: Job) -> str | None:
+    if not isinstance(event, e.Fact) or (attempt := job.attempt(event.attempt)) is None:
+        return None
+    if isinstance(event, e.Submitted | e.Started | e.Ending) and job.is_stray(attempt, event):
+        return "a stray submission" if isinstance(event, e.Ending) else "a stray, owed a kill"
+    if isinstance(event, e.Ending):
+        if (attempt.number, attempt.external_id) in job.strays:
+            return None
+        stands = attempt.ending or (attempt.is_over and not job.observed)
+        return f"late: {attempt.outcome or 'the first ending'} stands" if stands else None
+    if isinstance(event, e.Submitted | e.Started) and attempt.is_over:
+        return "late: the attempt had ended"
+    if isinstance(event, e.Acquired) and attempt.closed:
+        return "late: the attempt had ended"
+    return None
+
+
+class _Teller:
+    def __init__(self, log: Log) -> None:
+        self._derived = {name: derivations(log, name) for name in ("memory", "walltime")}
+        self._jumps = {jump.attempt: jump for jump in jumps(log.job)}
+
+    def tell(self, event: e.Event, at: datetime | None, before: Job, after: Job) -> Told:
+        match event:
+            case e.Mapped():
+                told = self._mapped(event, before)
+            case e.Ending():
+                told = _ending(event)
+            case e.RetryScheduled():
+                told = _retry(event, before)
+            case e.Verdict():
+                told = _verdict(event, before)
+            case e.Act():
+                return _act(event, before)
+            case _:
+                told = _other(event)
+        number = getattr(event, "attempt", None)
+        if number is not None and number != after.standing.attempt:
+            return told._replace(text=f"Attempt {number}: {told.text[0].lower()}{told.text[1:]}")
+        return told
+
+    def _mapped(self, event: e.Mapped, before: Job) -> Told:
+        to, details = event.destination, []
+        for name, amount in to.resources.amounts():
+            derived = self._derived.get(name, {}).get(event.attempt)
+            origin = "" if not derived or derived.origin == "as recorded" else f", {derived.origin}"
+            details.append(Detail(name, f"{show(amount)}{origin}"))
+            if name == "memory" and (jump := self._jumps.get(event.attempt)):
+                details.append(Detail("JUMP", f"memory jumped here, {jump}", Tone.BAD))
+        earlier = before.destination
+        for name, table in (("params", to.params), ("env", to.env)):
+            if table:
+                same = earlier is not None and getattr(earlier, name) == table
+                details.append(Detail(name, "unchanged" if same else _pairs(table)))
+        details += [Detail("not", f"{name}: {why}") for name, why in event.passed_over.items()]
+        text = f"Mapped to {to.id}" if to.id else "Mapped"
+        if to.runner and to.runner != to.id:
+            text += f" ({to.runner})"
+        if event.mapper or event.by_host:
+            text += f" by mapper {quoted(event.mapper)}" if event.mapper else " by the host"
+        return Told(text, Tone.DECISION, details)
+
+
+def _pairs(table: Mapping[str, object]) -> str:
+    return " ".join(
+        f"{key}={shlex.quote(value) if ' ' in value else value}"
+        if isinstance(value, str)
+        else f"{key}={json.dumps(value, ensure_ascii=False)}"
+        for key, value in table.items()
+    )
+
+
+def _created(job: Job) -> Told:
+    created = job.created
+    facts = {
+        "tool": created.tool,
+        "command": shlex.join(created.command).replace("'***'", "***"),
+        "in": created.directory,
+        "asked": ", ".join(f"{name} {show(amount)}" for name, amount in _asked(job)),
+        "inputs": listed(created.inputs),
+        "outputs": listed(created.outputs + created.optional_outputs),
+        "labels": _pairs(created.labels),
+    }
+    details = [Detail(label, text) for label, text in facts.items() if text]
+    return Told("Observed: its host decides" if job.observed else "Created", details=details)
+
+
+def _asked(job: Job) -> Iterator[tuple[str, object]]:
+    return (job.created.request if job.observed else job.created.asked).amounts()
+
+
+def _ending(event: e.Ending) -> Told:
+    signs = []
+    if isinstance(event, e.Exited) and (event.signal or event.exit_code is not None):
+        text = f"Exited with status {event.exit_code}"
+        text = f"Killed by signal {event.signal}" if event.signal else text
+        if event.ok is not None and event.ok != (event.exit_code == 0 and not event.signal):
+            text += f", which the host takes for {'success' if event.ok else 'failure'}"
+    elif isinstance(event, e.Exited):
+        text = "The tool succeeded" if event.ok else "The tool failed"
+    else:
+        text = _ENDINGS.get(event.outcome, "Aborted")
+        signs += [f"exit status {event.exit_code}"] if event.exit_code else []
+        signs += [f"signal {event.signal}"] if event.signal else []
+    signs += [f"peak memory {event.peak_memory}"] if event.peak_memory else []
+    facts = {
+        "evidence": ", ".join(signs),
+        "inferred" if event.inferred else "message": event.message,
+        "stderr": event.stderr_path,
+    }
+    details = [Detail(label, words) for label, words in facts.items() if words]
+    tone = Tone.BAD if isinstance(event.outcome, Cause) else Tone.PLAIN
+    return Told(f"{text} (inferred)" if event.inferred else text, tone, details, event.stderr)
+
+
+def _retry(event: e.RetryScheduled, job: Job) -> Told:
+    if job.observed:
+        text = with_words(f"Requeued by the host after {event.cause}", event.rule)
+        return Told(text, Tone.DECISION, [Detail("why", step) for step in event.steps])
+    count = job.standing.spent.get(event.rule or "", 0) + 1
+    rule = _rules(job).get(event.rule or "")
+    budget = f" of {rule.retries}" if rule and rule.retries is not None else ""
+    details = [Detail("when", f"{rule.when.text} holds")] if rule and rule.when else []
+    details += [_step(step) for step in event.steps] or [Detail("request", "unchanged")]
+    details += _not_applied(event.passed_over, event.rule, event.cause, job)
+    return Told(f"Retry {count}{budget} by {event.rule}, for {event.cause}", Tone.DECISION, details)
+
+
+def _step(step: str) -> Detail:
+    label, _, rest = step.partition(" ")
+    if label in ("memory", "walltime", "delay", "to"):
+        return Detail(label, rest)
+    if step == "elsewhere":
+        return Detail("where", "on another node, and another destination if there is one")
+    return Detail("also", step)
+
+
+def _rules(job: Job) -> dict[str, Rule]:
+    if job.policy is None or job.destination is None:
+        return {}
+    return {
+        rule.name or path: rule for path, rule in job.policy.rules_for(job.tool, job.destination)
+    }
+
+
+def _not_applied(
+    passed_over: Mapping[str, str], applied: str | None, cause: str | None, job: Job
+) -> list[Detail]:
+    """Say why each rule that was tried did not apply: all of them, if none did."""
+    details = [Detail("not", f"{name} {why}") for name, why in passed_over.items()]
+    for_others, names_cause = [], False
+    for name, rule in _rules(job).items():
+        names_cause |= cause in rule.cause
+        if name == applied:
+            break
+        if cause not in rule.cause:
+            for_others.append(f"{name} ({', '.join(rule.cause)})")
+    if cause and for_others:
+        verb = "is for another cause" if len(for_others) == 1 else "are for other causes"
+        details.append(Detail("not", f"{listed(for_others, 6)} {verb}"))
+    if cause and job.policy and not names_cause:
+        details.insert(0, Detail("no retry", f"no rule names {cause}"))
+    return details
+
+
+def _verdict(event: e.Verdict, job: Job) -> Told:
+    if isinstance(event, e.Failed):
+        details = _not_applied(event.passed_over, None, event.cause, job)
+        return Told(with_words("Failed", event.reason), Tone.BAD, details)
+    if isinstance(event, e.Succeeded):
+        return Told(with_words("Succeeded", event.reason), Tone.GOOD)
+    if event.reason and event.reason.startswith(("cancelled", "deleted")):
+        return Told(event.reason[0].upper() + event.reason[1:], Tone.NOTICE)
+    return Told(with_words("Cancelled", event.reason), Tone.NOTICE)
+
+
+def _act(event: e.Act, job: Job) -> Told:
+    match event:
+        case e.Waived():
+            text = f"Clean-up of {listed([owed_words(d) for d in job.waived_by(event)])} waived"
+        case e.Reopened():
+            text = "Reopened"
+        case e.PolicyChanged():
+            text = "Policy changed"
+        case _:
+            text = "Cancel requested"
+    return Told(with_words(f"{text} by {event.who}" if event.who else text, event.why), Tone.NOTICE)
+
+
+def _other(event: e.Event) -> Told:
+    match event:
+        case e.Blocked():
+            details = [Detail("not", f"{name}: {why}") for name, why in event.reasons.items()]
+            return Told("Blocked: no destination can take the job now", Tone.NOTICE, details)
+        case e.SubmitIntended():
+            return Told(f"Submitting under token {event.token}")
+        case e.NotSubmitted():
+            return Told(with_words("The submission did not arrive", event.message), Tone.NOTICE)
+        case e.Submitted():
+            return Told(f"Submitted as {event.external_id}")
+        case e.Pending():
+            return Told(with_words("Held back", event.reason) if event.reason else "No longer held")
+        case e.Started():
+            return Told(f"Started on {listed(event.nodes, 8)}" if event.nodes else "Started")
+        case e.FoundAlive():
+            return Told(f"{event.external_id} was found alive, and is owed a kill", Tone.NOTICE)
+        case e.Classified():
+            return Told(with_words(f"Inferred to be {event.cause}", event.reason), Tone.DECISION)
+        case e.RequestRevised():
+            amounts = [Detail(name, show(amount)) for name, amount in event.request.amounts()]
+            return Told("The request follows the new policy's defaults", Tone.DECISION, amounts)
+        case e.ResourceFact():
+            what = f"{event.resource} on {event.node}" if event.node else event.resource
+            if isinstance(event, e.ReleaseFailed):
+                text = f"Try {event.try_number} to release {what} failed"
+                return Told(with_words(text, event.message), Tone.BAD)
+            return Told(f"{'Acquired' if isinstance(event, e.Acquired) else 'Released'} {what}")
+    return _file(event)
+
+
+def _file(event: e.Event) -> Told:
+    match event:
+        case e.Declared():
+            files = counted(len(event.files), f"more {event.direction}put")
+            return Told(f"The host named {files}" + (", and no more follow" if event.last else ""))
+        case e.Staged():
+            return Told(f"Staged {event.direction} {event.file}")
+        case e.StageFailed():
+            text = f"Try {event.try_number} to stage {event.direction} {event.file} failed"
+            return Told(with_words(f"{text} ({event.reason})", event.message), Tone.NOTICE)
+        case e.StageAbandoned():
+            return Told(f"Given up: {event.reason}", Tone.BAD if event.needed else Tone.DECISION)
+    return Told(event.tag)

@@ -1,0 +1,106 @@
+"""The filters that ``replay`` and the operator's acts share, and the times that they take."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from functools import partial, wraps
+from typing import Any
+
+import attrs
+import click
+
+from lifecycle.analysis.filters import Filters
+from lifecycle.cli.options import SIZE, parsed_by
+from lifecycle.core import values as v
+from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.units import parse_duration
+from lifecycle.core.vocabulary import Cause, Phase
+
+Command = Callable[..., None]
+
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+def parse_time(text: str, *, end: bool = False) -> datetime:
+    """Read a date and time, local unless it has a zone; or a duration, meaning that long ago.
+
+    With *end*, return the last instant of the day, minute or second that is named.
+    """
+    word = re.sub(r"\s*(utc|z)$", "Z", text.strip().lower())
+    if word in _DAYS_AGO:
+        word = str(datetime.now().astimezone().date() - timedelta(_DAYS_AGO[word]))
+    try:
+        if not (
+            form := re.fullmatch(r"\d{4}-\d\d-\d\d(?:[ t]([\d:.]+)\s*(?:Z|[-+][\d:]+)?)?", word)
+        ):
+            return datetime.now(UTC) - parse_duration(word.removesuffix("ago"))
+        at = datetime.fromisoformat(word)
+        unit = {0: 86_400, 2: 3_600, 5: 60, 8: 1}.get(len(form[1] or ""))
+        return (at + timedelta(0, unit, -1) if end and unit else at).astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        raise PolicyError(
+            f'{quoted(text)} is not a time. Write "2026-01-31 09:00", "2026-01-31T09:00Z", '
+            '"yesterday", or "12h" for that long ago.'
+        ) from None
+
+
+def _members(kind: type[StrEnum], _: click.Context, __: object, given: Sequence[str]) -> object:
+    read = parsed_by(partial(v.member, kind))
+    return tuple(read(word.replace("-", "_")) for words in given for word in words.split(","))
+
+
+def _globs(flag: str, help: str) -> Any:
+    return click.option(f"--{flag}", f"{flag}s", multiple=True, metavar="GLOB", help=help)
+
+
+def _words(flag: str, kind: type[StrEnum], help: str) -> Any:
+    callback = partial(_members, kind)
+    return click.option(
+        f"--{flag}", f"{flag}s", multiple=True, metavar=flag.upper(), callback=callback, help=help
+    )
+
+
+_OPTIONS = [
+    _globs("tool", "Only jobs of this tool."),
+    _words("phase", Phase, "Only jobs in this phase, such as failed."),
+    _words("cause", Cause, "Only jobs with an attempt that failed so, such as oom."),
+    _globs("destination", "Only jobs with an attempt there."),
+    _globs("node", "Only jobs with an attempt on this node."),
+    click.option(
+        "--min-memory", type=SIZE, metavar="SIZE", help="Only jobs that asked for at least this."
+    ),
+    click.option(
+        "--since",
+        type=parsed_by(parse_time),
+        metavar="TIME",
+        help='Only jobs alive since then: "2026-01-31 18:00", or 12h.',
+    ),
+    click.option(
+        "--until",
+        type=parsed_by(partial(parse_time, end=True)),
+        metavar="TIME",
+        help="Only jobs begun by then.",
+    ),
+]
+
+
+def filter_options(command: Command) -> Command:
+    """Add the filters to a command, which gets them as one argument, *filters*."""
+
+    @wraps(command)
+    def gathered(**arguments: Any) -> None:
+        filters = Filters(**{name: arguments.pop(name) for name in attrs.fields_dict(Filters)})
+        if filters.since and filters.until and filters.since > filters.until:
+            raise click.UsageError("--since is after --until, so no job could match.")
+        command(filters=filters, **arguments)
+
+    decorated: Command = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+secrets_option = click.option(
+    "--show-secrets", "secrets", is_flag=True, help="Do not mask values that look like secrets."
+)

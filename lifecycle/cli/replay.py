@@ -1,0 +1,281 @@
+"""``lifecycle replay``: the postmortem of one job, or the summary of many."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import click
+from attrs import frozen
+
+from lifecycle.admin.sources import Source, is_store, open_source
+from lifecycle.analysis.explain import as_of
+from lifecycle.analysis.filters import Filters
+from lifecycle.analysis.secrets import masked
+from lifecycle.analysis.summary import Summary
+from lifecycle.cli.choosing import filter_options, parse_time, secrets_option
+from lifecycle.cli.options import json_option, parsed_by
+from lifecycle.core.errors import LifecycleError, quoted
+from lifecycle.report.as_csv import write_csv
+from lifecycle.report.as_json import job_to_json
+from lifecycle.report.many import print_list, print_summary
+from lifecycle.report.overview import summary_to_json
+from lifecycle.report.postmortem import print_postmortem
+from lifecycle.report.progress import progress_bar
+from lifecycle.report.terminal import Terminal
+from lifecycle.report.text import json_line, safe, show_time
+from lifecycle.store.logs import Log
+
+Moment = int | datetime
+
+
+def _moment(text: str) -> Moment:
+    return int(text) if text.isdecimal() and len(text) < 20 else parse_time(text, end=True)
+
+
+def _format(name: str) -> str:
+    from lifecycle.importers import FORMATS  # a store's replay has no need of the importers
+
+    return click.Choice(FORMATS, case_sensitive=False).convert(name, None, None)
+
+
+@frozen(kw_only=True)
+class _Output:
+    as_json: bool
+    as_csv: bool
+    as_list: bool
+    summarised: bool
+    html: Path | None
+    secrets: bool
+
+    @property
+    def streams(self) -> bool:
+        """Tell whether each job is printed as it is read."""
+        return self.as_csv or self.as_list or (self.as_json and not self.summarised)
+
+
+@click.command()
+@click.argument("arguments", metavar="SOURCE [JOB]", nargs=-1)
+@click.option(
+    "--at",
+    type=parsed_by(_moment),
+    metavar="SEQ|TIME",
+    help="Show the job as it stood after that entry, or at that time.",
+)
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each attempt.")
+@click.option("--list", "as_list", is_flag=True, help="Print a sentence for each job.")
+@click.option(
+    "--summary", "summarised", is_flag=True, help="With --json: the summary, not each job."
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a self-contained page to share.",
+)
+@secrets_option
+@click.option("--policy", metavar="FILE", help="Show what would have happened under this policy.")
+@click.option(
+    "--recorded-under",
+    metavar="FILE",
+    help="With --policy: the policy that made records which lack their requests.",
+)
+@click.option(
+    "--format",
+    type=_format,
+    metavar="NAME",
+    help="What the records are, if that is not recognised: sacct, pbs, galaxy or nextflow.",
+)
+@click.option("--store", metavar="PATH|URL", help="The same as giving the store as SOURCE.")
+@filter_options
+def replay(
+    arguments: Sequence[str],
+    at: Moment | None,
+    policy: str | None,
+    recorded_under: str | None,
+    format: str | None,
+    store: str | None,
+    filters: Filters,
+    **output_options: object,
+) -> None:
+    """Explain one job, or summarise many.
+
+    SOURCE is a store, an export, or the records of Slurm (sacct), PBS, Galaxy or Nextflow: one
+    file or several, gzipped or not, or - for standard input. JOB may be a scheduler's id.
+
+    \b
+    Examples:
+      lifecycle replay lifecycle.db align
+      lifecycle replay lifecycle.db --phase failed --since 12h
+      lifecycle replay sacct.txt --html report.html
+      lifecycle replay sacct.txt --policy other.toml
+    """
+    output = _Output(**output_options)  # type: ignore[arg-type]
+    sources, job = _split([store, *arguments] if store else arguments)
+    _check_usage(output, sources, job, at, filters, policy, recorded_under)
+    # A bar and streamed output would garble each other on one screen.
+    watching = not (policy or output.streams) or not sys.stdout.isatty()
+    with (
+        progress_bar(wanted=watching) as progress,
+        open_source(*sources, format=format, progress=progress) as source,
+    ):
+        whole = None if job is None else source.find(job)
+        logs = [_job_at(whole, at)] if whole else _chosen(source, at, filters)
+        summary = Summary(at if isinstance(at, datetime) else source.now)
+        if policy:
+            _what_if(logs, policy, recorded_under, output, one_job=whole is not None)
+        elif not whole:
+            _read_many(logs, summary, output)
+    if whole and not policy:
+        _show_one(next(iter(logs)), whole, output)
+    elif not policy:
+        _show_summary(summary, source, filters, output)
+    for remark in source.remarks():
+        click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], str | None]:
+    """Tell the sources from the job. Only files of records come several at a time."""
+    default = os.environ.get("LIFECYCLE_STORE") or "lifecycle.db"
+    first, *rest = arguments or [default]
+    if is_store(first):
+        if len(rest) > 1:
+            raise click.UsageError("Give one store, and at most one job.")
+        return [first], rest[0] if rest else None
+    if first != "-" and not os.path.exists(first):
+        hint = "Give a store, an export or a file of records."
+        if arguments and not rest and os.path.isfile(default):
+            hint = f"If that is a job, name its store first: lifecycle replay {default} {first}"
+        raise LifecycleError(f"{quoted(first)}: there is no such file. {hint}")
+    if rest and not (os.path.exists(rest[-1]) and not os.path.isdir(rest[-1])):
+        return [first, *rest[:-1]], rest[-1]
+    return [first, *rest], None
+
+
+def _check_usage(
+    output: _Output,
+    sources: Sequence[str],
+    job: str | None,
+    at: Moment | None,
+    filters: Filters,
+    policy: str | None,
+    recorded_under: str | None,
+) -> None:
+    listing = output.as_csv or output.as_list
+    mistakes = {
+        "Choose one of --json, --csv and --list.": output.as_json + output.as_csv + output.as_list
+        > 1,
+        "--summary does not go with a job, --csv or --list.": output.summarised
+        and (job or listing),
+        "Give a job or filters, not both.": job is not None and filters,
+        "--at SEQ needs a job, since each log counts its own entries.": isinstance(at, int)
+        and not job,
+        "--recorded-under needs --policy.": recorded_under and not policy,
+        "--policy prints text or --json: not --csv, --list or --html.": policy
+        and (listing or output.html),
+    }
+    for mistake, made in mistakes.items():
+        if made:
+            raise click.UsageError(mistake)
+    if (page := output.html) and page.is_file():
+        is_source = any(os.path.exists(source) and page.samefile(source) for source in sources)
+        if is_source or is_store(str(page)):
+            raise LifecycleError(
+                f"--html would overwrite the records in {page}. Name another file."
+            )
+    elif page and not page.parent.is_dir():
+        raise LifecycleError(f"--html: there is no folder {page.parent} to write the page in.")
+
+
+def _job_at(log: Log, at: Moment | None) -> Log:
+    job = log.job
+    if isinstance(at, int) and not 1 <= at <= job.seq:
+        raise LifecycleError(f"--at {at}: job {quoted(job.id)} has entries 1 to {job.seq}.")
+    if (then := log if at is None else as_of(log, at)) is None:
+        began = show_time(job.created_at) if job.created_at else "a later time"
+        raise LifecycleError(f"--at: job {quoted(job.id)} did not exist yet. It began at {began}.")
+    return then
+
+
+def _chosen(source: Source, at: Moment | None, filters: Filters) -> Iterable[Log]:
+    logs: Iterable[Log] = source.logs()
+    if at is not None:
+        logs = filter(None, (as_of(log, at) for log in logs))
+    return (log for log in logs if filters.match(log.job)) if filters else logs
+
+
+def _what_if(
+    logs: Iterable[Log], policy: str, recorded_under: str | None, output: _Output, *, one_job: bool
+) -> None:
+    from lifecycle.cli.what_if import compare
+    from lifecycle.config import load_policy
+
+    compare(
+        logs,
+        load_policy(policy),
+        recorded_under=load_policy(recorded_under) if recorded_under else None,
+        as_json=output.as_json,
+        one_job=one_job,
+    )
+
+
+def _show_one(log: Log, whole: Log, output: _Output) -> None:
+    note = None
+    if log.job.seq < whole.job.seq:
+        when = f", at {show_time(at)}" if (at := log.entries[-1].at) else ""
+        note = f"This is how it stood after entry {log.job.seq} of {whole.job.seq}{when}."
+    log = log if output.secrets else masked(log)
+    if output.as_json:
+        sys.stdout.write(json_line(job_to_json(log, secrets=True, history=True)))
+    elif output.streams:
+        _print_each([log], output)
+    elif not output.html:
+        print_postmortem(Terminal(), log, note=note)
+    if output.html:
+        from lifecycle.report.page import job_page
+
+        _write_page(output.html, job_page(log, note=note))
+
+
+def _read_many(logs: Iterable[Log], summary: Summary, output: _Output) -> None:
+    def summed() -> Iterator[Log]:
+        for log in logs:
+            summary.add(log)
+            yield log
+
+    if output.streams:
+        _print_each(summed(), output)
+    else:
+        for log in logs:
+            summary.add(log)
+
+
+def _print_each(logs: Iterable[Log], output: _Output) -> None:
+    shown = logs if output.secrets else map(masked, logs)
+    if output.as_list:
+        print_list(Terminal(), (log.job for log in shown))
+    elif output.as_csv:
+        write_csv((job_to_json(log, secrets=True) for log in shown), sys.stdout)
+    else:
+        sys.stdout.writelines(json_line(job_to_json(log, secrets=True)) for log in shown)
+
+
+def _show_summary(summary: Summary, source: Source, filters: Filters, output: _Output) -> None:
+    if output.as_json and output.summarised:
+        sys.stdout.write(json_line(summary_to_json(summary, secrets=output.secrets)))
+    elif not summary.total.jobs:
+        nothing = f"{source.name} has no job{' that passes the filters' if filters else 's'}."
+        Terminal(stderr=output.streams).say(nothing)
+    elif not (output.streams or output.html):
+        print_summary(Terminal(), summary, secrets=output.secrets)
+    if output.html:
+        from lifecycle.report.page import summary_page
+
+        page = summary_page(summary, source.name, source.remarks(), secrets=output.secrets)
+        _write_page(output.html, page)
+
+
+def _write_page(path: Path, page: str) -> None:
+    path.write_text(page, encoding="utf-8")
+    click.echo(f"Wrote {safe(path)}", err=True)

@@ -1,0 +1,64 @@
+"""Many jobs in a terminal: their summary, or a line each."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from rich.text import Text
+
+from lifecycle.analysis.summary import Summary
+from lifecycle.core.job import Job
+from lifecycle.core.wording import counted
+from lifecycle.report import overview
+from lifecycle.report.postmortem import print_table
+from lifecycle.report.terminal import Terminal
+from lifecycle.report.views import Table
+
+T = TypeVar("T")
+
+_GROUPS = 8
+_FINDINGS = 5
+_PAGE = 500
+_WIDE = 130  # columns
+
+
+def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False) -> None:
+    terminal.say(overview.opening(summary), "bold")
+    terminal.say(overview.period(summary))
+    _section(terminal, "Cost", overview.cost(summary), overview.cost_caveat(summary))
+    _section(terminal, "Failed attempts", overview.causes(summary), overview.causes_caveat(summary))
+    for title, table, more in overview.breakdowns(summary, _GROUPS, wide=terminal.width >= _WIDE):
+        _section(terminal, title, table, more)
+
+    title, jobs = overview.named_jobs(summary, secrets=secrets)
+    few = len(jobs) == summary.total.jobs
+    _section(terminal, title, overview.fates(jobs if few else jobs[:_FINDINGS]))
+
+    kinds = [kind for kind in summary.findings.kinds(summary.now, secrets=secrets) if kind.jobs]
+    if not kinds:
+        terminal.heading("No job needs a look.")
+    for kind in kinds:
+        table = overview.findings(kind, _FINDINGS)
+        title = f"Needs a look: {kind.title.lower()} ({counted(kind.jobs, 'job')})"
+        more = kind.jobs - len(table.rows)
+        _section(terminal, Text(title, "yellow"), table, f"and {more:,} more" if more else None)
+
+
+def _section(terminal: Terminal, title: str | Text, table: Table, note: str | None = None) -> None:
+    if table.rows or note:
+        terminal.heading(title)
+        print_table(terminal, table)
+    if note:
+        terminal.say(note, "dim", lead="  ")
+
+
+def print_list(terminal: Terminal, jobs: Iterable[Job]) -> None:
+    for page in pages(jobs):
+        print_table(terminal, overview.fates(page), indent=0)
+
+
+def pages(items: Iterable[T]) -> Iterator[list[T]]:
+    """Yield rows a table at a time: its columns can be measured, and memory stays flat."""
+    rest = iter(items)
+    while page := list(islice(rest, _PAGE)):
+        yield page
