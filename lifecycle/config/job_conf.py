@@ -204,6 +204,10 @@ class _JobConf:
                 findings.warn((*keys, "env"), 'Galaxy ignores this key. Move it out of "params".')
         for key in params.keys() & {"resubmits", "resubmission", "tag", "envs", "resubmit", "tags"}:
             findings.warn((*keys, key), "Galaxy takes this for a param, and does nothing with it.")
+        for key, item in params.items():
+            if isinstance(item, str) and "\xa0" in item:
+                problem = "this has a no-break space, which separates no flags. Retype it."
+                findings.warn((*keys, key), problem)
         if environment.get("shell"):
             params["shell"] = environment["shell"]
         return params

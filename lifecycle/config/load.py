@@ -90,6 +90,8 @@ def _located(
     if not isinstance(table, dict):
         raise source.error(f"is not a policy: it holds {quoted(table)}, and no keys.")
     if not table:
+        if re.search(r"job_conf|\.xml$", source.path.name):
+            raise source.error("is empty, and a job_conf needs a destination.")
         source.warn("is empty, so no job is retried.")
     try:
         policy = build(Policy, table)

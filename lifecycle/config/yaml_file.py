@@ -76,7 +76,12 @@ class YamlFile:
             return self._source.error(f"is not valid YAML: {problem}.")
         if "nesting depth" in problem:  # libyaml reads ahead, and so may reach its own limit first
             return self._source.too_deep(mark.line + 1)
-        text = "".join(self._source.text.split("\n")[mark.line : mark.line + 1])
+        lines = self._source.text.split("\n")[: mark.line + 1]
+        for number, text in enumerate(lines, 1):
+            # Such a line is valid, as text, so the parser only stumbles over a later one.
+            if re.match(r" *(- )?[\w-]+:\xa0", text):
+                problem = "has a no-break space after its colon. Retype it as a plain one."
+                return self._source.error(f"{quoted(text.strip())} {problem}", line=number)
         hint = " Indent with spaces." if re.match(r" *[\t\xa0]", text) else ""
         return self._source.error(
             f"{quoted(text.strip())} is not valid YAML: {problem}.{hint}", line=mark.line + 1

@@ -17,7 +17,8 @@ def yml(environments, rest=""):
 
 def xml(inside, rest=""):
     return f"""<job_conf><plugins><plugin id="r" type="runner" load="local"/></plugins>
-<destinations><destination id="a" runner="r">{inside}</destination></destinations>{rest}</job_conf>"""
+<destinations><destination id="a" runner="r">{inside}</destination></destinations>
+{rest}</job_conf>"""
 
 
 @pytest.mark.parametrize(
@@ -186,6 +187,7 @@ def test_one_load_reports_every_pitfall(refusal, destination, is_warning, words)
         (yml("a: {runner: dynamic, resubmit: [{}]}"), "uses those of the destination that is"),
         (yml("a: {runner: r, resubmit: [{condition: not any_failure}]}"), "never true"),
         (yml("a: {runner: r, nativeSpecification: --mem=lots}"), '"lots" is no amount'),
+        (xml('<param id="nativeSpecification">-q\xa0long</param>'), "no-break space"),
         (yml("a: {runner: r}", "tool: []"), 'Did you mean "tools"?'),
         (yml("a: {runner: r}", "tools: [{id: t}, {id: T}]"), "the tool's other entry"),
         (xml('<resubmit condition="attempt == 1" environment="a"/>'), 'write "destination"'),
@@ -226,6 +228,7 @@ def test_what_a_policy_cannot_hold_is_listed():
         (xml('<resubmit destination="b"/>'), "destinations.a.resubmit[0].destination: "),
         (xml('<expand macro="m"/>'), 'there is no macro "m"'),
         (xml("", "<macros><import>no.xml</import></macros>"), "no.xml is not a file"),
+        ("", "is empty"),
         ("<tool/>", "is not a job_conf"),
         (yml("a: {}"), 'the key "runner" is missing'),
         (yml("a: {runner: r, resubmit: {delay: 1}}"), "this is not a list"),
@@ -234,4 +237,4 @@ def test_what_a_policy_cannot_hold_is_listed():
     ],
 )
 def test_a_mistake_is_reported_at_load(refusal, text, words):
-    assert words in refusal(text)
+    assert words in refusal(text, "job_conf")

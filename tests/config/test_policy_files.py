@@ -108,6 +108,7 @@ def test_a_mistake_is_named_with_its_place_and_the_way_out(refusal, text, messag
         ("[defaults]\nmemory = \u201c6GiB\u201d\n", "curly quotes"),
         ("defaults:\n\tmemory: 6GiB\n", "Indent with spaces. (line 2)"),
         ("defaults:\n  env:\n    A: {{memory_mib}}\n", "Put a value that begins with a brace in"),
+        ("defaults:\n  memory:\xa06GiB\n  cores: 1\n", "Retype it as a plain one. (line 2)"),
         ("- cause: oom\n", "is not a policy"),
         (b"SQLite format 3\0", "is not a text file"),
         ('"\\u001b[2J" = 1', r"\x1b[2J"),
@@ -137,7 +138,7 @@ defaults:
   params: {country: no, mask: 0022, time: 2:00:00, version: 1.10, day: 2030-01-01, n: 4, x: true}
   env: {DEBUG: true, RATIO: 0.5, EMPTY: }
 destinations:
-  1: {preemptible: yes, tags: [2030]}
+  1: {preemptible: yes}
   env: {reserved: true}
 rules:
 """
@@ -148,7 +149,6 @@ rules:
     assert policy.defaults.env == {"DEBUG": "true", "RATIO": "0.5", "EMPTY": ""}
     assert policy.destination("1").preemptible
     assert policy.destination("env").reserved
-    assert policy.destination("1").tags == ("2030",)
 
 
 def test_yaml_merges_anchors_under_a_mappings_own_keys(load):

@@ -26,6 +26,8 @@ def walk(policy, failures, *, start=None, tool="hog", mappers=None):
         journal.create("1", policy, tool=tool, destination=start)
         job, delays = journal.map("1"), [0]
         for attempt, failure in enumerate(failures, 1):
+            if job.phase != "mapped":
+                break
             cause, _, seconds = failure.partition(":")
             submitted = events.Submitted(attempt=attempt, external_id=f"x{attempt}")
             journal.record("1", submitted, events.Started(attempt=attempt))

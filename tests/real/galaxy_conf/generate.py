@@ -97,7 +97,7 @@ def job_conf(random):
 def _environment(random, tags, targets):
     delays = [None, None, "30", "attempt * 20", "2 ** attempt", "0", "seconds_running / 2", "1.5"]
     params = {
-        "nativeSpecification": f"--mem={random.randint(1, 64)}G --time={random.randint(1, 9)}:00:00",
+        "nativeSpecification": f"--mem={random.randint(1, 64)}G -t {random.randint(1, 9)}:00:00",
         "volumes": "$defaults,${HOME}/{x}:ro",
         "json": '{"a": {"b": "<&>"}}',
     }
