@@ -102,12 +102,7 @@ class AttemptFiles:
         return self.claimant(token)
 
     def stderr_tail(self) -> str | None:
-        try:
-            with self.stderr.open("rb") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-                return file.read(_TAIL_BYTES).decode(errors="replace") or None
-        except OSError:
-            return None
+        return tail_of(self.stderr)
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         """Return what the tool gets on top of *environ*. It may hold secrets: never store it.
@@ -188,6 +183,15 @@ class WorkDirectory:
             return None
         _remove(scratch)
         return Released(attempt=action.attempt, resource=action.resource, node=action.node)
+
+
+def tail_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            return file.read(_TAIL_BYTES).decode(errors="replace") or None
+    except OSError:
+        return None
 
 
 def _folder_name(job: Job) -> str:
