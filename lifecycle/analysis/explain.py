@@ -13,7 +13,7 @@ from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
-from lifecycle.core.wording import counted, describe_failure, with_words
+from lifecycle.core.wording import by_reason, counted, describe_failure, with_words
 from lifecycle.store.logs import Log
 
 _SETBACKS = {
@@ -73,7 +73,7 @@ def fate(job: Job) -> str:
             after = f" after {last.number} attempts" if last.number > 1 else ""
             return with_words(f"failed{after}", why_ended(job))
         case Phase.BACKOFF if job.observed:
-            return with_words(f"was requeued after attempt {last.number}", _why_requeued(last))
+            return f"was requeued after attempt {last.number}{_why_requeued(last)}"
         case Phase.BACKOFF:
             return f"waits for {_next_attempt(job)}, since {failure_of(last)}"
         case Phase.STAGING_OUT:
@@ -101,8 +101,9 @@ def _fate_unplaced(job: Job) -> str:
         case Phase.CANCELLING:
             by = f" by {job.cancel.who}" if job.cancel and job.cancel.who else ""
             return with_words(f"is being cancelled{by}", job.cancel.why if job.cancel else None)
-        case Phase.BLOCKED:
-            return f"is blocked: {job.reason}"
+        case Phase.BLOCKED if job.blocked:
+            reasons = by_reason(job.blocked.reasons)
+            return f"is blocked, since no destination can take it now ({reasons})"
         case Phase.FAILED:
             return with_words("failed before any attempt", job.reason)
         case Phase.SUCCEEDED:
@@ -131,9 +132,10 @@ def is_inferred(attempt: Attempt) -> bool:
     return attempt.classified is not None or bool(attempt.ending and attempt.ending.inferred)
 
 
-def _why_requeued(attempt: Attempt) -> str | None:
-    steps = attempt.retry.steps if attempt.retry else ()
-    return "; ".join(filter(None, (failure_of(attempt) if attempt.ending else None, *steps)))
+def _why_requeued(attempt: Attempt) -> str:
+    since = f", since {failure_of(attempt)}" if attempt.ending and failure_of(attempt) else ""
+    steps = "; ".join(attempt.retry.steps if attempt.retry else ())
+    return f"{since} ({steps})" if steps else since
 
 
 def _setbacks(job: Job) -> str:
@@ -196,7 +198,7 @@ def waits_for(job: Job, now: datetime) -> str | None:
 
 def _awaited(job: Job, now: datetime) -> str:
     if job.phase is Phase.BLOCKED and job.blocked:
-        return (job.reason or "").replace("no destination can take the job now", "a destination")
+        return f"a destination ({by_reason(job.blocked.reasons)})"
     if job.observed and job.phase not in (Phase.QUEUED, Phase.RUNNING):
         decides = job.phase in (Phase.STAGING_OUT, Phase.CANCELLING)
         return "its host's verdict" if decides else "its host to submit it"

@@ -57,10 +57,12 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
     found: dict[int, Derivation] = {}
     wanted, origin = getattr(created.request, resource), _first_origin(created, resource)
     previous: Attempt | None = None
+    governed = created.policy is not None
     for *_, event in log.entries:
+        governed = governed or isinstance(event, e.PolicyChanged)
         if isinstance(event, e.RequestRevised) and getattr(event.request, resource) != wanted:
             wanted, origin = getattr(event.request, resource), "from the new policy"
-        elif isinstance(event, e.RetryScheduled) and event.request and job.policy:
+        elif isinstance(event, e.RetryScheduled) and event.request and governed:
             wanted = getattr(event.request, resource)
             for step in event.steps:
                 if step.startswith(f"{resource} "):
@@ -69,10 +71,11 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
             given = getattr(event.destination.resources, resource)
             had = getattr(previous.resources, resource) if previous else None
             if given is not None:
-                if job.observed:
+                if not governed:
                     how = _compared(given, had, previous) or "as recorded"
                 elif given != wanted:
-                    how = _replaced(event, given, wanted, _compared(given, had, previous))
+                    refused = wanted if origin else None  # a stale request is not worth naming
+                    how = _replaced(event, refused, _compared(given, had, previous))
                 else:
                     how = origin or _compared(given, had, previous) or "as requested"
                 found[event.attempt] = Derivation(given, how)
@@ -94,7 +97,7 @@ def _place_in(policy: Policy, tool: str, resource: str) -> str:
     return next((entry.path for entry in entries if sets(entry.request)), "defaults")
 
 
-def _replaced(mapped: e.Mapped, given: Any, wanted: Any, compared: str | None) -> str:
+def _replaced(mapped: e.Mapped, wanted: Any, compared: str | None) -> str:
     if mapped.mapper:
         who = f"set by mapper {quoted(mapped.mapper)}"
     else:

@@ -3,10 +3,10 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import timedelta
 from enum import StrEnum
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lifecycle.analysis.explain import listed, owed_words
 from lifecycle.analysis.explain_amounts import derivations, jumps
@@ -75,7 +75,7 @@ def story(log: Log) -> list[Line]:
     lines = [Line(first, 0, _created(job))]
     for entry in rest:
         before, job = job, evolve(job, entry.event, entry.at)
-        told = teller.tell(entry.event, entry.at, before, job)
+        told = teller.tell(entry.event, before, job)
         if lateness := _lateness(entry.event, before):
             told = told._replace(text=f"{told.text} ({lateness})", tone=Tone.NOTICE)
         replaced = takeovers.get(entry.seq)
@@ -96,7 +96,9 @@ def abridged(lines: Sequence[Line]) -> Iterator[Line | str]:
             continue
         tags = sorted(line.entry.event.tag for line in run[3:-3])
         counts = ", ".join(f"{len(list(same)):,} {tag}" for tag, same in groupby(tags))
-        yield from (*run[:3], f"{len(tags):,} more entries: {counts}", *run[-3:])
+        yield from run[:3]
+        yield f"{len(tags):,} more entries: {counts}"
+        yield from run[-3:]
 
 
 def _takeovers(entries: Sequence[e.Entry]) -> dict[int, str]:
@@ -138,12 +140,14 @@ class _Teller:
         self._derived = {name: derivations(log, name) for name in ("memory", "walltime")}
         self._jumps = {jump.attempt: jump for jump in jumps(log.job)}
 
-    def tell(self, event: e.Event, at: datetime | None, before: Job, after: Job) -> Told:
+    def tell(self, event: e.Event, before: Job, after: Job) -> Told:
         match event:
             case e.Mapped():
                 told = self._mapped(event, before)
             case e.Ending():
-                told = _ending(event)
+                told = _ending(event, after)
+            case e.Started():
+                told = _started(event, after)
             case e.RetryScheduled():
                 told = _retry(event, before)
             case e.Verdict():
@@ -158,19 +162,24 @@ class _Teller:
         return told
 
     def _mapped(self, event: e.Mapped, before: Job) -> Told:
-        to, details = event.destination, []
+        to, earlier = event.destination, before.destination
+        details, kept = [], []
         for name, amount in to.resources.amounts():
             derived = self._derived.get(name, {}).get(event.attempt)
             origin = "" if not derived or derived.origin == "as recorded" else f", {derived.origin}"
-            details.append(Detail(name, f"{show(amount)}{origin}"))
+            if name != "memory" and earlier and getattr(earlier.resources, name) == amount:
+                kept.append(name)
+            else:
+                details.append(Detail(name, f"{show(amount)}{origin}"))
             if name == "memory" and (jump := self._jumps.get(event.attempt)):
                 details.append(Detail("JUMP", f"memory jumped here, {jump}", Tone.BAD))
-        earlier = before.destination
         for name, table in (("params", to.params), ("env", to.env)):
-            if table:
-                same = earlier is not None and getattr(earlier, name) == table
-                details.append(Detail(name, "unchanged" if same else _pairs(table)))
-        details += [Detail("not", f"{name}: {why}") for name, why in event.passed_over.items()]
+            if table and earlier and getattr(earlier, name) == table:
+                kept.append(name)
+            elif table:
+                details.append(Detail(name, _pairs(table)))
+        details += [Detail("as before", listed(kept, len(kept)))] if kept else []
+        details += [Detail("not on", f"{name}: {why}") for name, why in event.passed_over.items()]
         text = f"Mapped to {to.id}" if to.id else "Mapped"
         if to.runner and to.runner != to.id:
             text += f" ({to.runner})"
@@ -203,11 +212,26 @@ def _created(job: Job) -> Told:
     return Told("Observed: its host decides" if job.observed else "Created", details=details)
 
 
-def _asked(job: Job) -> Iterator[tuple[str, object]]:
+def _asked(job: Job) -> Iterator[tuple[str, Any]]:
     return (job.created.request if job.observed else job.created.asked).amounts()
 
 
-def _ending(event: e.Ending) -> Told:
+def _rounded(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    return show(timedelta(seconds=round(seconds, 1 if seconds < 10 else 0)))
+
+
+def _started(event: e.Started, job: Job) -> Told:
+    text = f"Started on {listed(event.nodes, 8)}" if event.nodes else "Started"
+    attempt = job.attempt(event.attempt)
+    queued = attempt.time_queued if attempt and attempt.started_at else None
+    worth_telling = queued and queued >= timedelta(seconds=1)
+    return Told(
+        f"{text}, after {_rounded(queued)} in the queue" if queued and worth_telling else text
+    )
+
+
+def _ending(event: e.Ending, job: Job) -> Told:
     signs = []
     if isinstance(event, e.Exited) and (event.signal or event.exit_code is not None):
         text = f"Exited with status {event.exit_code}"
@@ -220,6 +244,9 @@ def _ending(event: e.Ending) -> Told:
         text = _ENDINGS.get(event.outcome, "Aborted")
         signs += [f"exit status {event.exit_code}"] if event.exit_code else []
         signs += [f"signal {event.signal}"] if event.signal else []
+    attempt = job.attempt(event.attempt)
+    if attempt and attempt.ending is event and attempt.time_run is not None:
+        text += f"{',' if ',' in text else ''} after {_rounded(attempt.time_run)}"
     signs += [f"peak memory {event.peak_memory}"] if event.peak_memory else []
     facts = {
         "evidence": ", ".join(signs),
@@ -248,6 +275,8 @@ def _step(step: str) -> Detail:
     label, _, rest = step.partition(" ")
     if label in ("memory", "walltime", "delay", "to"):
         return Detail(label, rest)
+    if label == "preemptible:":
+        return Detail("request", f"preemptible = {quoted(rest)}")
     if step == "elsewhere":
         return Detail("where", "on another node, and another destination if there is one")
     return Detail("also", step)
@@ -265,17 +294,17 @@ def _not_applied(
     passed_over: Mapping[str, str], applied: str | None, cause: str | None, job: Job
 ) -> list[Detail]:
     """Say why each rule that was tried did not apply: all of them, if none did."""
-    details = [Detail("not", f"{name} {why}") for name, why in passed_over.items()]
+    details = [Detail("not by", f"{name}, which {why}") for name, why in passed_over.items()]
     for_others, names_cause = [], False
     for name, rule in _rules(job).items():
         names_cause |= cause in rule.cause
         if name == applied:
             break
         if cause not in rule.cause:
-            for_others.append(f"{name} ({', '.join(rule.cause)})")
+            for_others.append(name)
     if cause and for_others:
-        verb = "is for another cause" if len(for_others) == 1 else "are for other causes"
-        details.append(Detail("not", f"{listed(for_others, 6)} {verb}"))
+        other = "another cause" if len(for_others) == 1 else "other causes"
+        details.append(Detail("not by", f"{listed(for_others, 6)}, for {other}"))
     if cause and job.policy and not names_cause:
         details.insert(0, Detail("no retry", f"no rule names {cause}"))
     return details
@@ -299,7 +328,7 @@ def _act(event: e.Act, job: Job) -> Told:
         case e.Reopened():
             text = "Reopened"
         case e.PolicyChanged():
-            text = "Policy changed"
+            text = "Put under a policy" if job.observed else "Policy changed"
         case _:
             text = "Cancel requested"
     return Told(with_words(f"{text} by {event.who}" if event.who else text, event.why), Tone.NOTICE)
@@ -308,7 +337,7 @@ def _act(event: e.Act, job: Job) -> Told:
 def _other(event: e.Event) -> Told:
     match event:
         case e.Blocked():
-            details = [Detail("not", f"{name}: {why}") for name, why in event.reasons.items()]
+            details = [Detail("not on", f"{name}: {why}") for name, why in event.reasons.items()]
             return Told("Blocked: no destination can take the job now", Tone.NOTICE, details)
         case e.SubmitIntended():
             return Told(f"Submitting under token {event.token}")
@@ -318,8 +347,8 @@ def _other(event: e.Event) -> Told:
             return Told(f"Submitted as {event.external_id}")
         case e.Pending():
             return Told(with_words("Held back", event.reason) if event.reason else "No longer held")
-        case e.Started():
-            return Told(f"Started on {listed(event.nodes, 8)}" if event.nodes else "Started")
+        case e.Abandoned():
+            return Told(with_words("The host gave the job up", event.reason), Tone.BAD)
         case e.FoundAlive():
             return Told(f"{event.external_id} was found alive, and is owed a kill", Tone.NOTICE)
         case e.Classified():

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from lifecycle.core.events import Event
+from lifecycle.core.events import BY_TAG, Event
 from lifecycle.core.evolve import fold
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import Request
@@ -58,7 +58,8 @@ def masked(log: Log) -> Log:
 
 
 @cache
-def _fields_among(cls: Any, names: frozenset[str]) -> tuple[str, ...]:
+def _fields_among(tag: str, names: frozenset[str]) -> tuple[str, ...]:
+    cls: Any = BY_TAG[tag]
     return tuple(field.name for field in attrs.fields(cls) if field.name in names)
 
 
@@ -67,7 +68,7 @@ class _Masker:
         self.found: set[str] = set()
 
     def event(self, event: Any, names: frozenset[str]) -> Event:
-        for name in _fields_among(type(event), names):
+        for name in _fields_among(event.tag, names):
             if (value := getattr(event, name)) and (new := self._value(value)) != value:
                 event = attrs.evolve(event, **{name: new})
         return event  # type: ignore[no-any-return]

@@ -131,7 +131,7 @@ class Summary:
         if given.cores:
             measured["cores"] += 1
             cores = given.cores * hours
-            if success and getattr(success, "cpu_time", None) is not None:
+            if success and success.cpu_time is not None:
                 measured["cpu_time"] += 1
                 cores_unused = max(cores - success.cpu_time.total_seconds() / 3_600, 0)
         if given.memory:

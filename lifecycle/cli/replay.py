@@ -37,7 +37,7 @@ def _moment(text: str) -> Moment:
 def _format(name: str) -> str:
     from lifecycle.importers import FORMATS  # a store's replay has no need of the importers
 
-    return click.Choice(FORMATS, case_sensitive=False).convert(name, None, None)
+    return str(click.Choice(FORMATS, case_sensitive=False).convert(name, None, None))
 
 
 @frozen(kw_only=True)

@@ -22,7 +22,7 @@ from lifecycle.report.many import pages
 from lifecycle.report.postmortem import STYLES, print_table
 from lifecycle.report.prometheus import gauge, job_metrics
 from lifecycle.report.terminal import Terminal
-from lifecycle.report.text import clipped, json_line, safe, show_span
+from lifecycle.report.text import brief, clipped, json_line, safe
 from lifecycle.store import open_store
 
 _MAX_WAIT = 400  # characters
@@ -79,15 +79,15 @@ def _since(job: Job) -> datetime | None:
 
 def _age(job: Job, now: datetime) -> str:
     since = _since(job)
-    return show_span(timedelta(seconds=max(int((now - since).total_seconds()), 0))) if since else ""
+    return brief(timedelta(seconds=round((now - since).total_seconds()))) if since else ""
 
 
 def _print_live(jobs: Iterable[Job], name: str, now: datetime) -> None:
     terminal, phases = Terminal(), Counter[str]()
-    header = ["job", "phase", "attempt", "for", "waits for"]
+    header = ["job", "phase", "attempt", "age", "waits for"]
     for page in pages(jobs):
         phases.update(job.phase for job in page)
-        rows = [
+        rows: list[views.Row] = [
             [
                 job.id,
                 views.Marked(job.phase, views.tone_of(job.phase)),
@@ -97,11 +97,12 @@ def _print_live(jobs: Iterable[Job], name: str, now: datetime) -> None:
             ]
             for job in page
         ]
-        print_table(terminal, views.Table(header, rows, ["attempt", "for"], True), indent=0)  # type: ignore[arg-type]
-    if not phases:
-        return terminal.say(f"{name} has no live jobs.")
-    counts = ", ".join(f"{n:,} {phase}" for phase, n in phases.most_common())
-    terminal.heading(f"{counted(phases.total(), 'live job')}: {counts}.")
+        print_table(terminal, views.Table(header, rows, ["attempt", "age"], prose=True), indent=0)
+    if phases:
+        counts = ", ".join(views.in_phase(n, phase) for phase, n in phases.most_common())
+        terminal.heading(f"{counted(phases.total(), 'live job')}: {counts}.")
+    else:
+        terminal.say(f"{name} has no live jobs.")
 
 
 def _print_one(job: Job, now: datetime) -> None:

@@ -19,7 +19,6 @@ T = TypeVar("T")
 _GROUPS = 8
 _FINDINGS = 5
 _PAGE = 500
-_WIDE = 130  # columns
 
 
 def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False) -> None:
@@ -27,7 +26,7 @@ def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False
     terminal.say(overview.period(summary))
     _section(terminal, "Cost", overview.cost(summary), overview.cost_caveat(summary))
     _section(terminal, "Failed attempts", overview.causes(summary), overview.causes_caveat(summary))
-    for title, table, more in overview.breakdowns(summary, _GROUPS, wide=terminal.width >= _WIDE):
+    for title, table, more in overview.breakdowns(summary, _GROUPS):
         _section(terminal, title, table, more)
 
     title, jobs = overview.named_jobs(summary, secrets=secrets)
@@ -38,10 +37,10 @@ def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False
     if not kinds:
         terminal.heading("No job needs a look.")
     for kind in kinds:
-        table = overview.findings(kind, _FINDINGS)
+        table = overview.findings(kind.worst[:_FINDINGS])
         title = f"Needs a look: {kind.title.lower()} ({counted(kind.jobs, 'job')})"
-        more = kind.jobs - len(table.rows)
-        _section(terminal, Text(title, "yellow"), table, f"and {more:,} more" if more else None)
+        rest = kind.jobs - len(table.rows)
+        _section(terminal, Text(title, "yellow"), table, f"and {rest:,} more" if rest else None)
 
 
 def _section(terminal: Terminal, title: str | Text, table: Table, note: str | None = None) -> None:

@@ -4,21 +4,25 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lifecycle.analysis.explain import fate, listed
 from lifecycle.analysis.summary import MAX_GROUPS, Groups, Summary, Tally
-from lifecycle.analysis.summary_findings import Kind
+from lifecycle.analysis.summary_findings import Finding
 from lifecycle.core.job import Job
 from lifecycle.core.machine import FINAL
 from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import counted
 from lifecycle.report.as_json import Json, iso
 from lifecycle.report.text import clipped, local, show_amount
-from lifecycle.report.views import Marked, Table, tone_of
+from lifecycle.report.views import Marked, Row, Table, in_phase, tone_of
 
 _MAX_SENTENCE = 300
 
 
-def opening(summary: Summary) -> str:
+def phases(summary: Summary) -> list[tuple[Phase, int]]:
     order = [*FINAL, *(phase for phase in Phase if phase not in FINAL)]
-    counts = [f"{summary.phases[phase]:,} {phase}" for phase in order if summary.phases[phase]]
+    return [(phase, summary.phases[phase]) for phase in order if summary.phases[phase]]
+
+
+def opening(summary: Summary) -> str:
+    counts = [in_phase(count, phase) for phase, count in phases(summary)]
     return f"{counted(summary.total.jobs, 'job')}: {listed(counts, len(counts))}."
 
 
@@ -60,30 +64,30 @@ def cost_caveat(summary: Summary) -> str | None:
         lacking = "what attempts asked for" if measured["time"] else "how long attempts ran"
         return f"The cost is not known: the records do not say {lacking}." if ended else None
     gaps = [
-        f"{what} for {measured[key]:,} of {counted(whole, *noun)}"
+        f"{what} {whole - measured[key]:,} of {counted(whole, *noun)}"
         for what, key, whole, noun in [
-            ("cores and run time", "cores", ended, ["ended attempt"]),
-            ("memory and run time", "memory", ended, ["ended attempt"]),
-            ("CPU time", "cpu_time", succeeded, ["success", "successes"]),
-            ("peak memory", "peak", succeeded, ["success", "successes"]),
+            ("core-hours for", "cores", ended, ["attempt"]),
+            ("GiB-hours for", "memory", ended, ["attempt"]),
+            ("the CPU time of", "cpu_time", succeeded, ["success", "successes"]),
+            ("the peak memory of", "peak", succeeded, ["success", "successes"]),
         ]
         if 0 < measured[key] < whole
     ]
-    return f"The records give {listed(gaps)}." if gaps else None
+    return f"Not known: {'; '.join(gaps)}." if gaps else None
 
 
 def causes(summary: Summary) -> Table:
-    rows = [
+    rows: list[Row] = [
         [
             Marked(cause, tone_of(cause)),
             f"{tally.attempts:,}",
-            show_amount(tally.core_hours) if summary.measured["cores"] else "",
-            show_amount(tally.gib_hours) if summary.measured["memory"] else "",
+            show_amount(tally.core_hours) if tally.core_hours else "",
+            show_amount(tally.gib_hours) if tally.gib_hours else "",
         ]
         for cause, tally in summary.by_cause.ranked()
     ]
     header = ["cause", "attempts", "core-hours", "GiB-hours"]
-    return Table(header, rows, header[1:])
+    return Table(header, rows, header[1:], optional=["core-hours"])
 
 
 def causes_caveat(summary: Summary) -> str | None:
@@ -92,30 +96,18 @@ def causes_caveat(summary: Summary) -> str | None:
     return f"For {counted(summary.inferred, 'attempt')} the cause is inferred, not reported."
 
 
-def breakdowns(
-    summary: Summary, most: int, *, wide: bool
-) -> Iterator[tuple[str, Table, str | None]]:
+def breakdowns(summary: Summary, most: int) -> Iterator[tuple[str, Table, str | None]]:
     """Yield the title, table and footnote of the tools, the destinations and the nodes."""
     for noun, groups in _groupings(summary):
         ranked = groups.ranked()
         if not any(name for name, _ in ranked):
             continue
-        rows = [
-            _group(summary, name or "(none)", tally, noun == "tool")
-            for name, tally in ranked[:most]
-        ]
-        header = [noun, "jobs", "failed jobs", "attempts", "ok", "failed", "lost core-h"]
-        header += ["lost GiB-h", "unused GiB-h", "causes"]
-        narrow = {
-            "failed jobs",
-            "attempts" if noun == "tool" else "",
-            "lost core-h",
-            "unused GiB-h",
-        }
-        kept = [n for n, name in enumerate(header) if wide or name not in narrow]
-        table = Table(
-            [header[n] for n in kept], [[row[n] for n in kept] for row in rows], header[1:-1], True
-        )
+        rows = [_group(name or "(none)", tally, noun == "tool") for name, tally in ranked[:most]]
+        header = [noun, "jobs", "failed", "attempts", "succeeded", "lost core-h", "lost GiB-h"]
+        header += ["unused GiB-h", "failed attempts"]
+        optional = ["unused GiB-h", "lost core-h", "succeeded", "lost GiB-h"]
+        optional += ["attempts"] if noun == "tool" else []
+        table = Table(header, rows, header[1:-1], prose=True, optional=optional)
         more = counted(len(ranked) - most, f"more {noun}") if len(ranked) > most else None
         if groups.others.attempts or groups.others.jobs:
             more = f"{more}, and others past the first {MAX_GROUPS:,}"
@@ -126,31 +118,29 @@ def _groupings(summary: Summary) -> list[tuple[str, Groups]]:
     return [("tool", summary.tools), ("destination", summary.destinations), ("node", summary.nodes)]
 
 
-def _group(summary: Summary, name: str, tally: Tally, has_jobs: bool) -> list[str]:
+def _group(name: str, tally: Tally, has_jobs: bool) -> Row:
+    lost = tally.core_hours_failed, tally.gib_hours_failed, tally.gib_hours_unused
     return [
         name,
         *(f"{n:,}" if has_jobs else "" for n in (tally.jobs, tally.failed_jobs)),
         f"{tally.attempts:,}",
-        f"{tally.outcomes.get(Result.SUCCEEDED, 0):,}",
-        f"{tally.failed_attempts:,}",
-        show_amount(tally.core_hours_failed) if summary.measured["cores"] else "",
-        show_amount(tally.gib_hours_failed) if summary.measured["memory"] else "",
-        show_amount(tally.gib_hours_unused) if summary.measured["peak"] else "",
+        "" if has_jobs else f"{tally.outcomes.get(Result.SUCCEEDED, 0):,}",
+        *(show_amount(hours) if hours else "" for hours in lost),
         ", ".join(f"{cause} {n:,}" for cause, n in tally.causes.items()),
     ]
 
 
-def findings(kind: Kind, most: int) -> Table:
-    rows = [[f.job, f.tool, clipped(f.text, _MAX_SENTENCE)] for f in kind.worst[:most]]
-    return Table(["job", "tool", "what"], rows, prose=True)
+def findings(found: Iterable[Finding]) -> Table:
+    rows = [[f.job, f.tool, clipped(f.text, _MAX_SENTENCE)] for f in found]
+    return Table(["job", "tool", "what"], rows, prose=True, optional=["tool"])
 
 
 def fates(jobs: Iterable[Job]) -> Table:
-    rows = [
+    rows: list[Row] = [
         [job.id, job.tool, Marked(clipped(fate(job), _MAX_SENTENCE), tone_of(job.phase))]
         for job in jobs
     ]
-    return Table(["job", "tool", "what became of it"], rows, prose=True)
+    return Table(["job", "tool", "what became of it"], rows, prose=True, optional=["tool"])
 
 
 def named_jobs(summary: Summary, *, secrets: bool) -> tuple[str, list[Job]]:

@@ -27,7 +27,7 @@ _MAX_DETAIL = 2_000
 
 
 def print_postmortem(terminal: Terminal, log: Log, *, note: str | None = None) -> None:
-    """Print the job's fate, its attempts, its history, and what is left. *note* follows the fate."""
+    """Print the job's fate and any *note*, its attempts, its history, and what is left."""
     job = log.job
     terminal.say(headline(job), f"bold {STYLES[views.tone_of(job.phase)]}")
     if note:
@@ -41,7 +41,14 @@ def print_postmortem(terminal: Terminal, log: Log, *, note: str | None = None) -
 
 def print_table(terminal: Terminal, table: views.Table, indent: int = 2) -> None:
     rows = [[_cell(cell) for cell in row] for row in table.rows]
-    terminal.table(table.header, rows, right=table.numeric, prose=table.prose, indent=indent)
+    terminal.table(
+        table.header,
+        rows,
+        right=table.numeric,
+        optional=table.optional,
+        prose=table.prose,
+        indent=indent,
+    )
 
 
 def _cell(cell: str | views.Marked) -> Cell:
@@ -56,7 +63,7 @@ def _print_story(terminal: Terminal, lines: Sequence[Line]) -> None:
     )
     digits = len(str(lines[-1].entry.seq))
     gutter = 2 + digits + 2 + (len("00:00:00  ") if times else 0)
-    margin = " " * (gutter if terminal.width >= _ROOMY else 4)
+    margin = " " * (gutter if terminal.width >= _ROOMY else digits + 4)
     attempt = 0
     for line in abridged(lines):
         if isinstance(line, str):
@@ -70,18 +77,22 @@ def _print_story(terminal: Terminal, lines: Sequence[Line]) -> None:
             day = at.date()
             terminal.say(f"{at:%Y-%m-%d %Z}", "dim", lead=" " * (digits + 4))
         if line.took_over_from:
-            terminal.say(views.restart(line), "magenta", lead=margin)
+            terminal.say(
+                views.restart(line),
+                "magenta",
+                lead=styled(f"  {'-' * (len(margin) - 4)}  ", "magenta"),
+            )
         clock = f"{at:%H:%M:%S}" if at else ""
         lead = styled(f"  {line.entry.seq:>{digits}}  {clock}".ljust(gutter), "dim")
         terminal.say(line.told.text, STYLES[line.told.tone], lead=lead, hang=len(margin))
-        _print_details(terminal, line, margin + "  ")
+        _print_details(terminal, line, margin + "  " if terminal.width >= _ROOMY else margin)
 
 
 def _print_details(terminal: Terminal, line: Line, margin: str) -> None:
     roomy = terminal.width >= _ROOMY
     for label, text, tone in line.told.details:
         style = STYLES[tone]
-        label = label.ljust(_LABEL_WIDTH + 1) if roomy else label
+        label = label.ljust(_LABEL_WIDTH + 1) if roomy else f"{label}:"
         lead = styled(f"{margin}{label} ", f"bold {style}" if style else "dim")
         hang = None if roomy else len(margin) + 2
         terminal.say(clipped(text, _MAX_DETAIL), style, lead=lead, hang=hang)

@@ -1,8 +1,9 @@
 """The console that commands print to: it takes no markup, and wraps to the terminal's width."""
 
 import io
+import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,6 +16,11 @@ Cell = str | Text
 _GAP = 2
 _MIN_WIDTH = 20
 _MIN_LAST_COLUMN = 24
+# What a line's end should not part: "6 GiB", "x 2", and a name from its count in a list.
+_WORD = re.compile(
+    r"(?:x )?\S*\d (?:[KMGTPE]iB|s|min|h|days?|weeks?)\b\S*|\(?x \d\S*"
+    r"|[a-z_]+ \d[\d,]*(?:[,;](?= )|$)|\S+"
+)
 
 
 class Terminal(Console):
@@ -55,32 +61,57 @@ class Terminal(Console):
         rows: Sequence[Sequence[Cell]],
         *,
         right: Collection[str] = (),
+        optional: Sequence[str] = (),
         prose: bool = False,
         indent: int = 2,
     ) -> None:
-        """Print columns, leaving out those that are empty; or a paragraph a row, if too wide.
+        """Print columns, leaving out the empty ones; or a paragraph a row, if they do not fit.
 
-        The columns named in *right* are aligned so. With *prose*, the last may wrap.
+        Those named in *right* are aligned so. Those in *optional* give way, in that order, to make
+        the rest fit. With *prose*, the last may wrap.
         """
-        kept = [n for n in range(len(header)) if any(row[n] for row in rows)]
-        if not kept:
+        columns = {
+            name: [_text(name, "dim"), *(_text(row[n]) for row in rows)]
+            for n, name in enumerate(header)
+            if any(row[n] for row in rows)
+        }
+        if not columns:
             return
-        names = [header[n] for n in kept]
-        lines = [[_text(name, "dim") for name in names]]
-        lines += [[_text(row[n]) for n in kept] for row in rows]
-        *widths, last = (max(c.cell_len for c in column) for column in zip(*lines, strict=True))
-        needed = min(last, _MIN_LAST_COLUMN) if prose else last
-        if indent + sum(widths) + _GAP * len(widths) + needed > self.width:
-            return self._paragraphs(names, lines[1:], indent, prose)
-        for cells in lines:
-            lead = Text(" " * indent)
-            for name, cell, width in zip(names, cells, widths, strict=False):
-                padding = " " * (width - cell.cell_len)
-                lead += Text(padding) + cell if name in right else cell + padding
-                lead += " " * _GAP
-            if names[-1] in right:
-                lead += " " * (last - cells[-1].cell_len)
-            self.say(cells[-1], lead=lead)
+        prose = prose and header[-1] in columns
+        widths = {name: max(cell.cell_len for cell in cells) for name, cells in columns.items()}
+        first, last = next(iter(columns)), next(reversed(columns))
+        if prose:
+            widths[last] = min(widths[last], _MIN_LAST_COLUMN, self.width * 2 // 5)
+
+        def fits() -> bool:
+            return indent + sum(widths.values()) + _GAP * (len(widths) - 1) <= self.width
+
+        if not fits():  # a long name gets a line of its own
+            sizes = (cell.cell_len for cell in columns[first])
+            widths[first] = max((n for n in sizes if n <= self.width * 0.4), default=0)
+        for name in optional:
+            if name in widths and not fits():
+                del widths[name], columns[name]
+        lines = list(zip(*columns.values(), strict=True))
+        if fits():
+            for cells in lines:
+                self._row(cells, widths, right, indent)
+        else:
+            self._paragraphs(list(columns), lines[1:], indent, prose)
+
+    def _row(
+        self, cells: Sequence[Text], widths: Mapping[str, int], right: Collection[str], indent: int
+    ) -> None:
+        lead = Text(" " * indent)
+        for count, (cell, (name, width)) in enumerate(zip(cells, widths.items(), strict=True), 1):
+            padding = Text(" " * (width - cell.cell_len))
+            if count == len(cells):
+                self.say(cell, lead=lead + padding if name in right else lead)
+            elif cell.cell_len > width:
+                self.say(cell, lead=lead)
+                lead += " " * (width + _GAP)
+            else:
+                lead += (padding + cell if name in right else cell + padding) + " " * _GAP
 
     def _paragraphs(
         self, names: Sequence[str], rows: Sequence[Sequence[Text]], indent: int, prose: bool
@@ -117,12 +148,14 @@ def _text(cell: Cell, style: str = "") -> Text:
 
 def _breaks(text: str, first_width: int, width: int) -> list[int]:
     """Return where each line ends."""
-    ends, room, used, offset = [], first_width, 0, 0
-    for word in text.split(" "):
-        size = cell_len(word)
-        if used and word and used + size > room:
-            ends.append(offset)
-            room, used = width, 0
-        used += size + 1
-        offset += len(word) + 1
+    if cell_len(text) <= first_width:
+        return [len(text)]
+    ends, room, used, done = [], first_width, 0, 0
+    for word in _WORD.finditer(text):
+        size = cell_len(word[0])
+        used += word.start() - done + size
+        if done and used > room:
+            ends.append(word.start())
+            room, used = width, size
+        done = word.end()
     return [*ends, len(text)]

@@ -3,8 +3,6 @@
 import json
 from datetime import datetime, timedelta
 
-from lifecycle.core.units import show_duration
-
 
 def safe(value: object) -> str:
     """Return text for one line of a terminal: control characters are shown, and not obeyed."""
@@ -34,10 +32,16 @@ def show_time(at: datetime) -> str:
     return f"{local(at):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def show_span(span: timedelta) -> str:
-    """Spell a measured time, no more exactly than anyone cares for."""
-    seconds = span.total_seconds()
-    return show_duration(timedelta(seconds=round(seconds, 1 if seconds < 10 else 0)))
+def brief(span: timedelta) -> str:
+    """Spell a measured time for a column: 0.4s, 2m 30s, 3d 4h."""
+    seconds = max(span.total_seconds(), 0)
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    terms = list(zip((*divmod(hours, 24), minute, second), "dhms", strict=True))
+    largest = next(n for n, (count, _) in enumerate(terms) if count)
+    return " ".join(f"{count}{unit}" for count, unit in terms[largest : largest + 2] if count)
 
 
 def show_amount(amount: float) -> str:

@@ -10,9 +10,9 @@ from lifecycle.analysis.explain_story import Line, Tone
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
 from lifecycle.core.units import show
-from lifecycle.core.vocabulary import Cause
+from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import counted, with_words
-from lifecycle.report.text import clipped, show_span
+from lifecycle.report.text import brief, clipped
 
 _TAIL_LINES = 8
 _MAX_TAIL_LINE = 400
@@ -31,22 +31,32 @@ class Marked(NamedTuple):
     tone: Tone
 
 
+Row = Sequence[str | Marked]
+
+
 class Table(NamedTuple):
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Marked]]
+    rows: Sequence[Row]
     numeric: Collection[str] = ()
     prose: bool = False  # the last column holds sentences
+    optional: Sequence[str] = ()  # columns that give way in a narrow terminal, in this order
 
 
 def tone_of(phase_or_outcome: str | None) -> Tone:
     return _TONES.get(phase_or_outcome or "", Tone.PLAIN)
 
 
+def in_phase(count: int, phase: str) -> str:
+    return f"{count:,} {'in backoff' if phase == Phase.BACKOFF else phase.replace('_', ' ')}"
+
+
 def attempts(job: Job) -> Table:
     jumped = {jump.attempt for jump in jumps(job)}
-    header = ["attempt", "destination", "memory", "peak", "walltime", "queued", "ran", "outcome"]
+    header = ["#", "destination", "memory", "peak", "walltime", "queued", "ran", "outcome"]
     rows = [_attempt(job, attempt, attempt.number in jumped) for attempt in job.attempts]
-    return Table(header, rows, numeric=header[2:7])
+    # The history gives all of these again.
+    optional = ["queued", "peak", "walltime", "destination", "ran"]
+    return Table(header, rows, header[2:7], optional=optional)
 
 
 def _attempt(job: Job, attempt: Attempt, jumped: bool) -> list[str | Marked]:
@@ -57,10 +67,7 @@ def _attempt(job: Job, attempt: Attempt, jumped: bool) -> list[str | Marked]:
         Marked(f"JUMP {given.memory}", Tone.BAD) if jumped else str(given.memory or ""),
         str(peak or ""),
         show(given.walltime) if given.walltime else "",
-        *(
-            "" if span is None else show_span(span)
-            for span in (attempt.time_queued, attempt.time_run)
-        ),
+        *("" if span is None else brief(span) for span in (attempt.time_queued, attempt.time_run)),
         Marked(outcome(job, attempt), tone_of(attempt.outcome)),
     ]
 
