@@ -48,7 +48,9 @@ def _galaxy_yml(source: Source, file: YamlFile) -> tuple[object, Findings, Mappi
         inline = {k[2:]: line for k, line in lines.items() if k[:2] == ("galaxy", "job_config")}
         return settings["job_config"], Findings(source, inline), settings
     named = settings.get("job_config_file")
-    names = [str(named)] if named else ["job_conf.yml", "job_conf.xml"]
+    names = ["job_conf.yml", "job_conf.xml"]
+    if named:  # Galaxy still takes the older spelling, from the folder above its configuration
+        names = [str(named), str(named).removeprefix("config/")]
     folder = source.path.parent
     if (path := next((folder / n for n in names if os.path.isfile(folder / n)), None)) is None:
         keys = ("galaxy", "job_config_file")

@@ -13,6 +13,7 @@ from attrs import define, field
 
 from lifecycle.core.errors import quoted
 from lifecycle.core.units import MAX_BYTES, Size, parse_duration
+from lifecycle.schedulers.slurm.flags import long_name, read_amounts
 
 _T = TypeVar("_T")
 _Options = list[tuple[str, str]]
@@ -122,37 +123,21 @@ def _scheduler(options: _Options, hint: str) -> str | None:
 
 
 def _slurm(reading: Reading, options: _Options, *, through_drmaa: bool) -> None:
-    long = {"-t": "--time", "-c": "--cpus-per-task", "-n": "--ntasks", "-N": "--nodes"}
-    given = {long.get(flag, flag): value for flag, value in options}
-    nodes = reading.get(given, "--nodes", _least) or 1
-    tasks = reading.get(given, "--ntasks", _count)
-    per_node = reading.get(given, "--ntasks-per-node", _count)
-    per_task = reading.get(given, "--cpus-per-task", _count)
-    cores = None
-    if tasks or per_node or per_task:
-        cores = (tasks or nodes * (per_node or 1)) * (per_task or 1)
-    memory = reading.get(given, "--mem", _mebibytes)
-    if per_core := reading.get(given, "--mem-per-cpu", _mebibytes):
-        memory = memory or per_core * (cores or 1)
-    walltime = reading.get(given, "--time", lambda text: _slurm_time(text, through_drmaa))
-    gpus = reading.get(given, "--gpus -G --gpus-per-node", lambda text: _count(text.split(":")[-1]))
-    if gres := re.search(
-        r"\bgpu\b(?::[a-zA-Z][\w.-]*)?(?::([0-9]{1,6}))?", given.get("--gres", "")
-    ):
-        gpus = gpus or int(gres[1] or 1)
-    reading.keep(memory, walltime, cores, gpus)
-
-
-def _slurm_time(text: str, through_drmaa: bool) -> timedelta | None:
-    if text.lower() in ("unlimited", "infinite"):
-        return None
-    days, dash, clock = text.rpartition("-")
-    parts = clock.split(":")
-    if dash:
-        return _duration([days, *parts], ["d", "h", "m", "s"])
+    given = {long_name(flag): value for flag, value in options}
     # slurm-drmaa takes two numbers for hours and minutes, and sbatch for minutes and seconds.
-    from_hours = len(parts) == 3 or (len(parts) == 2 and through_drmaa)
-    return _duration(parts, ["h", "m", "s"] if from_hours else ["m", "s"])
+    if through_drmaa and re.fullmatch("[0-9]+:[0-9]+", given.get("time", "")):
+        given["time"] += ":00"
+    asked = read_amounts(given)
+    reading.unread += [f"--{name} {quoted(given[name])}" for name in asked.unread]
+    cores = None
+    if asked.tasks or asked.cores_per_task:
+        cores = (asked.tasks or asked.nodes or 1) * (asked.cores_per_task or 1)
+    memory = (
+        asked.bytes_per_node
+        or (asked.bytes_per_core or 0) * (cores or 1)
+        or (asked.bytes_per_gpu or 0) * (asked.gpus or 0)
+    )
+    reading.keep(memory, timedelta(seconds=asked.seconds or 0), cores, asked.gpus)
 
 
 def _grid_engine(reading: Reading, options: _Options) -> None:
@@ -246,15 +231,13 @@ def _mebibytes(text: str) -> int:
     return _size(text, "MiB")
 
 
-def _duration(numbers: list[str], units: list[str]) -> timedelta:
-    if len(numbers) > len(units) or not all(re.fullmatch("[0-9]*", n) for n in numbers):
-        raise ValueError(numbers)
-    return parse_duration("".join(f"{n or 0}{u}" for n, u in zip(numbers, units, strict=False)))
-
-
 def _from_right(text: str, units: list[str]) -> timedelta:
+    """Read a clock whose leading fields may be left out."""
     numbers = text.split(":")
-    return _duration(numbers, units[-len(numbers) :])
+    if len(numbers) > len(units) or not all(re.fullmatch("[0-9]*", n) for n in numbers):
+        raise ValueError(text)
+    terms = zip(numbers, units[-len(numbers) :], strict=True)
+    return parse_duration("".join(f"{number or 0}{unit}" for number, unit in terms))
 
 
 def _from_seconds(text: str) -> timedelta:

@@ -8,9 +8,10 @@ from typing import Any
 
 import attrs
 
+from lifecycle.core.errors import PolicyError
 from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Policy
-from lifecycle.core.rules import Growth
+from lifecycle.core.rules import Growth, Rule
 from lifecycle.core.units import Size, exact_duration
 
 _WIDTH = 100
@@ -46,6 +47,8 @@ def _plain(value: Any, key: str = "") -> Any:
             return exact_duration(value)
         case Growth():
             return value.spelling()
+        case Expression() if key == "delay" and not _reads_as_delay(value):
+            return f"({value.text})"
         case Expression():
             return value.text
         case tuple([only]) if key in _ONE_OR_MANY:
@@ -59,6 +62,14 @@ def _plain(value: Any, key: str = "") -> Any:
                 if getattr(value, field.name) != field.default
             }
     return value
+
+
+def _reads_as_delay(expression: Expression) -> bool:
+    """In a file, a delay such as `-log(retry)` is taken for a mistyped duration."""
+    try:
+        return Rule(cause="oom", delay=expression.text).delay == expression
+    except PolicyError:
+        return False
 
 
 def _blocks(

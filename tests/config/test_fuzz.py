@@ -50,13 +50,36 @@ ODD_TEXT = [
 ]
 ODD_VALUES = [
     *(None, True, False, 0, -1, 1.5, 2**64, float("inf"), float("nan"), "", " ", "\0", "\ud800"),
-    *("{", "{1/0}", "1/0", "'30'", "0x10", "5 in [5]", "-attempt", "9**9**9", "x1000", "+0B", "7EiB"),
+    *(
+        "{",
+        "{1/0}",
+        "1/0",
+        "'30'",
+        "0x10",
+        "5 in [5]",
+        "-attempt",
+        "9**9**9",
+        "x1000",
+        "+0B",
+        "7EiB",
+    ),
     *("99years", "30000d", "dynamic", "m4", "--mem=9E -c 999999", [], [[]], [None], [1], {}, [{}]),
     {"a": {}},
 ]
 OPERANDS = [
     *("0", "1", "-1", "2.5", "1e308", "1e999", "2j", "4096", "99999", "2**1023", "10**9", "None"),
-    *("''", "'ab'", "'a'*4096", "'%9s'", "'{:9}'", "'{0:{0}}'", "'\\t'*99", "[]", "[1]*4096", "str"),
+    *(
+        "''",
+        "'ab'",
+        "'a'*4096",
+        "'%9s'",
+        "'{:9}'",
+        "'{0:{0}}'",
+        "'\\t'*99",
+        "[]",
+        "[1]*4096",
+        "str",
+    ),
     *("range(99999)", "[[]]*999", "attempt", "tool", "signal", "seconds_running", "int"),
 ]
 OPERATORS = [*"+-*/%&|^<", "**", "//", "<<", ">>", "==", "in", "is", "and", "or", "if gpus else"]
@@ -208,7 +231,9 @@ def test_files_with_odd_values(use, name):
         document = copy.deepcopy(original)
         owner, key = random.choice(list(places(document)))
         if isinstance(owner, dict) and random.random() < 0.2:
-            key = random.choice(["tags", "env", "params", "delay", "when", "enabled", "id", "shell"])
+            key = random.choice(
+                ["tags", "env", "params", "delay", "when", "enabled", "id", "shell"]
+            )
         owner[key] = random.choice(ODD_VALUES)
         return yaml.safe_dump(document, sort_keys=False)
 

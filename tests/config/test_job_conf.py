@@ -48,6 +48,11 @@ def test_a_converted_job_conf_is_the_same_policy(load, name):
     assert load(policy_to_toml(policy)).policy == policy
 
 
+def test_a_delay_that_begins_like_a_duration_survives_conversion(load):
+    policy = load(yml("a: {runner: r, resubmit: [{delay: 0x10 * attempt}]}")).policy
+    assert walk(load(policy_to_toml(policy)).policy, ["oom"] * 2).delays == [0, 16, 32]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", [LADDER, PBS])
 def test_a_job_conf_saved_on_windows_reads_the_same(load, name, encoding):
@@ -82,7 +87,15 @@ def test_a_bad_default_condition_is_reported_once(refusal):
     assert message.count("default_job_resubmission_condition") == 1
 
 
-@pytest.mark.parametrize("where", ["job_config_file: jobs.xml", "brand: Ours", "job_config: {}"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "job_config_file: jobs.xml",
+        "job_config_file: config/jobs.xml",
+        "brand: Ours",
+        "job_config: {}",
+    ],
+)
 def test_a_galaxy_yml_brings_its_job_conf_and_default_condition(load, tmp_path, where):
     (tmp_path / "jobs.xml").write_text(xml(""))
     (tmp_path / "job_conf.yml").write_text(yml("a: {runner: r}"))
