@@ -77,7 +77,8 @@ def _blocks(
 ) -> Iterator[str]:
     """Yield a table, and after it those of its own tables that are too long for one line."""
     path = ".".join(map(_key, keys))
-    lines, later = [f"[[{path}]]" if is_item else f"[{path}]"], []
+    lines = [f"[[{path}]]" if is_item else f"[{path}]"]
+    later: list[str] = []
     for key, value in table.items():
         line = f"{_key(key)} = {_inline(value)}"
         if value is None:

@@ -144,7 +144,7 @@ class YamlFile:
         if kind not in ("bool", "float", "int") or len(text) > 100:
             return text
         try:
-            value = yaml.constructor.SafeConstructor().construct_object(node)  # type: ignore[no-untyped-call]
+            value = yaml.constructor.SafeConstructor().construct_object(node)
         except (LookupError, ValueError):
             return text
         if str(value).lower() == text.lower():

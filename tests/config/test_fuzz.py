@@ -27,6 +27,9 @@ from lifecycle.core.templates import check_template, escape, render
 from lifecycle.core.units import exact_duration, parse_duration
 from tests.config.walk import JOB_CONFS, walk
 
+# Python's parser remarks on odd escapes and literals.
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape sequence")
+
 SCALE = int(os.environ.get("FUZZ_SCALE", 1))
 SEED = int(os.environ.get("FUZZ_SEED", 0))
 MAX_CPU_SECONDS = 2
