@@ -67,7 +67,9 @@ def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
     # Beside the archive, where there is room: the store's own disk may be why it is being made.
     with TemporaryFile("w+", dir=path.parent) as confirmed:
         try:
-            confirmed.writelines(f"{json.dumps(end)}\n" for end in _read_back(source, path, written))
+            confirmed.writelines(
+                f"{json.dumps(end)}\n" for end in _read_back(source, path, written)
+            )
             confirmed.seek(0)
         except (LifecycleError, OSError, EOFError, zlib.error) as error:
             raise LifecycleError(

@@ -1,10 +1,10 @@
 """What every store must do, as pytest tests. To hold yours to it:
 
-    class TestMyStore(StoreContract):
-        @pytest.fixture
-        def store(self):
-            with contextlib.closing(MyStore()) as empty:
-                yield empty
+class TestMyStore(StoreContract):
+    @pytest.fixture
+    def store(self):
+        with contextlib.closing(MyStore()) as empty:
+            yield empty
 """
 
 from collections.abc import Callable
@@ -84,7 +84,20 @@ class _Logs:
         assert [list(found) for _, found in store.scan()] == [log, log, log[:1]]
 
     def test_ids_are_text_and_compared_exactly(self, store: Store) -> None:
-        ids = ["a", "A", "a ", "1", "01", "1.0", "%", "é", "e\u0301", "🧬" * 256, "NULL", '"\\{\',}']
+        ids = [
+            "a",
+            "A",
+            "a ",
+            "1",
+            "01",
+            "1.0",
+            "%",
+            "é",
+            "e\u0301",
+            "🧬" * 256,
+            "NULL",
+            "\"\\{',}",
+        ]
         store.append(*(Append(j, 0, [j.encode()], _QUEUED, external_ids=[j]) for j in ids[::2]))
         for job in ids[1::2]:
             store.append(Append(job, 0, [job.encode()], _QUEUED, external_ids=[job]))

@@ -15,7 +15,9 @@ from tests.store import site
 
 
 def found(journal, **options):
-    return [(damage.part, damage.job, damage.problem) for damage in Verification(journal, **options)]
+    return [
+        (damage.part, damage.job, damage.problem) for damage in Verification(journal, **options)
+    ]
 
 
 def old_jobs(journal):

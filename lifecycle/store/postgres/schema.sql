@@ -1,15 +1,17 @@
 -- Every call of the store is one statement, so a client that is paused or cut off never holds a
 -- lock. Appends are functions because the server then keeps their plans, even behind PgBouncer.
+-- The functions' settings hold those plans to the indexes. Left to itself, the planner goes by
+-- statistics that are missing or stale just when it matters: after an import, a restore or a burst.
 
 CREATE TABLE lifecycle.store_version (version integer NOT NULL);
 INSERT INTO lifecycle.store_version VALUES (1);
 
 -- No index covers seq or size_bytes, and pages keep room, so the usual append updates no index.
 CREATE TABLE lifecycle.jobs (
-    number     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     size_bytes bigint NOT NULL,
     epoch      bigint NOT NULL,
     claim      bigint,            -- the nonce of the call that last leased it
+    number     integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     seq        integer NOT NULL,  -- where its log ends
     claimable  boolean,           -- NULL once the job is settled
     id         text COLLATE "C" NOT NULL UNIQUE,
@@ -20,17 +22,18 @@ CREATE INDEX unsettled_jobs ON lifecycle.jobs (number) WHERE claimable IS NOT NU
 CREATE INDEX free_jobs ON lifecycle.jobs (number) WHERE claimable AND holder IS NULL;
 CREATE INDEX leased_jobs ON lifecycle.jobs (holder, number) WHERE holder IS NOT NULL;
 
+-- The key fits one word. Padding a wider one would add a twelfth to the whole store.
 CREATE TABLE lifecycle.records (
-    job   bigint NOT NULL,
     nonce bigint NOT NULL,  -- lets a caller whose reply was lost recognise its own append
+    job   integer NOT NULL,
     seq   integer NOT NULL,
     data  bytea NOT NULL,
     PRIMARY KEY (job, seq)
 );
 
 CREATE TABLE lifecycle.external_ids (
-    job         bigint NOT NULL,
     turn        bigint GENERATED ALWAYS AS IDENTITY,  -- the highest had this id last
+    job         integer NOT NULL,
     external_id text COLLATE "C" NOT NULL
 );
 CREATE INDEX external_ids_by_job ON lifecycle.external_ids (job);
@@ -57,9 +60,9 @@ CREATE FUNCTION lifecycle.append(
     _nonce bigint, _job text, _after integer, _records bytea[], _size_bytes bigint,
     _relist boolean, _claimable boolean, _host text, _external_ids text[],
     _digests text[], _policy_sums bytea[], _lessee text, _epoch bigint, _holder text
-) RETURNS text LANGUAGE plpgsql AS $$
+) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    _number bigint;
+    _number integer;
     _row lifecycle.jobs;
 BEGIN
     -- A policy is large and nearly always here already, so it is sent only when asked for.
@@ -85,8 +88,9 @@ BEGIN
         RETURNING number INTO _number;
     ELSIF _lessee IS NULL AND cardinality(_records) > 0 THEN
         INSERT INTO lifecycle.jobs (id, seq, size_bytes, claimable, host, holder, epoch)
-        VALUES (_job, cardinality(_records), _size_bytes, _claimable, _host,
-                _holder, (_holder IS NOT NULL)::integer)
+        SELECT _job, cardinality(_records), _size_bytes, _claimable, _host,
+               _holder, (_holder IS NOT NULL)::integer
+        WHERE NOT EXISTS (SELECT FROM lifecycle.jobs WHERE id = _job)  -- a repeat uses no number
         ON CONFLICT (id) DO NOTHING
         RETURNING number INTO _number;
     END IF;
@@ -145,11 +149,35 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Takes up to _jobs jobs above _after, and stops once it has _bytes.
+CREATE FUNCTION lifecycle.next_logs(
+    _after integer, _newest integer, _unsettled boolean, _jobs integer, _bytes integer
+) RETURNS TABLE (number integer, id text, seq integer, seqs integer[], records bytea[])
+LANGUAGE sql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    SELECT number, id, seq, seqs, records
+    FROM (
+        SELECT *, sum(size_bytes) OVER (ORDER BY number) - size_bytes AS bytes_before
+        FROM (
+            (SELECT number, id, seq, size_bytes FROM lifecycle.jobs
+             WHERE _unsettled AND claimable IS NOT NULL AND number > _after AND number <= _newest
+             ORDER BY number LIMIT _jobs)
+            UNION ALL
+            (SELECT number, id, seq, size_bytes FROM lifecycle.jobs
+             WHERE NOT _unsettled AND number > _after AND number <= _newest
+             ORDER BY number LIMIT _jobs)
+        ) AS page
+    ) AS page, LATERAL (
+        SELECT array_agg(seq) AS seqs, array_agg(data) AS records
+        FROM (SELECT seq, data FROM lifecycle.records WHERE job = number ORDER BY seq) AS ordered
+    ) AS log
+    WHERE bytes_before < _bytes ORDER BY number
+$$;
+
 CREATE FUNCTION lifecycle.reindex(
     _job text, _seq integer, _claimable boolean, _host text, _external_ids text[]
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    _number bigint;
+    _number integer;
 BEGIN
     UPDATE lifecycle.jobs SET
         claimable = _claimable,

@@ -28,23 +28,11 @@ WHERE id = $1 AND jobs.seq > $2 ORDER BY records.seq;
 SELECT coalesce(max(number), 0) FROM lifecycle.jobs;
 
 -- name: next_logs
--- Takes up to $4 jobs after $1, and stops once it has $5 bytes.
-SELECT number, id, seq, seqs, records
-FROM (
-    SELECT *, sum(size_bytes) OVER (ORDER BY number) - size_bytes AS bytes_before
-    FROM (
-        SELECT number, id, seq, size_bytes FROM lifecycle.jobs
-        WHERE number > $1 AND number <= $2 AND (NOT $3 OR claimable IS NOT NULL)
-        ORDER BY number LIMIT $4
-    ) AS page
-) AS page, LATERAL (
-    SELECT array_agg(seq) AS seqs, array_agg(data) AS records
-    FROM (SELECT seq, data FROM lifecycle.records WHERE job = number ORDER BY seq) AS ordered
-) AS log
-WHERE bytes_before < $5 ORDER BY number;
+SELECT * FROM lifecycle.next_logs($1, $2, $3, $4, $5);
 
 -- name: find
-SELECT id FROM lifecycle.external_ids JOIN lifecycle.jobs ON number = job
+SELECT id FROM lifecycle.external_ids,
+    LATERAL (SELECT id FROM lifecycle.jobs WHERE number = job LIMIT 1) AS found
 WHERE external_id = $1 ORDER BY turn DESC;
 
 -- name: policy

@@ -160,7 +160,9 @@ class PostgresStore:
         def work(cursor: Cursor, in_doubt: bool) -> list[tuple[Any, ...]]:
             if in_doubt and (got := cursor.execute(SQL["claimed"], (holder.id, nonce)).fetchall()):
                 return got
-            return cursor.execute(SQL[statement], (holder.id, holder.host, nonce, wanted)).fetchall()
+            return cursor.execute(
+                SQL[statement], (holder.id, holder.host, nonce, wanted)
+            ).fetchall()
 
         claimed = sorted(self._pool.run(work, writes=True))
         return [Lease(name, holder.id, epoch) for _, name, epoch in claimed]

@@ -1,7 +1,7 @@
 """A private PostgreSQL server, and PgBouncer before it, on loopback and in a temporary folder.
 
-    with Server() as server:
-        url = server.new_database()
+with Server() as server:
+    url = server.new_database()
 """
 
 import itertools

@@ -12,7 +12,7 @@ import pytest
 
 from lifecycle import Journal, StoreError
 from lifecycle.store import open_store
-from lifecycle.store.base import Holder
+from lifecycle.store.base import Append, Holder, Listing
 from tests.real.postgres.server import USER, execute, free_port, program
 from tests.store import site
 from tests.store.writers import Writers
@@ -92,6 +92,17 @@ def test_a_claim_does_not_wait_for_a_job_that_is_being_written(postgres_url):
         writer.execute("SELECT FROM lifecycle.jobs WHERE id = 'a' FOR UPDATE")
         store.heartbeat(holder, timedelta(hours=1))
         assert [lease.job for lease in store.claim(holder, 5)] == ["b"]
+
+
+def test_a_restart_reads_only_what_is_live_even_without_statistics(postgres_url):
+    with closing(open_store(postgres_url)) as store:
+        listings = [Listing(True, None), *[None] * 99] * 30
+        store.append(*(Append(str(n), 0, [b"x"], each) for n, each in enumerate(listings)))
+    with psycopg.connect(postgres_url) as connection:
+        live = connection.execute("SELECT FROM lifecycle.next_logs(0, 3000, true, 512, 99999)")
+        assert live.rowcount == 30
+        read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+        assert connection.execute(read).fetchone()[0] < 100
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,133 @@
+"""lifecycle verify and lifecycle archive"""
+
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from lifecycle.admin import archive as archiving
+from lifecycle.admin.verify import Damage, Part, Verification, discard
+from lifecycle.cli.choosing import parse_time
+from lifecycle.cli.export import LeftOut
+from lifecycle.cli.options import json_option, open_existing, parsed_by, store_option
+from lifecycle.core.admit import check_job_id
+from lifecycle.core.errors import quoted
+from lifecycle.core.wording import counted
+from lifecycle.report.terminal import Terminal
+from lifecycle.report.text import json_line, show_time
+
+_WAYS_OUT = {
+    Part.INDEX: "The index can be rebuilt from the logs: run this again with --repair.",
+    Part.LOG: (
+        "A damaged log costs that job alone. Remove it with --discard JOB, "
+        "and import the job from an export if you have one."
+    ),
+    Part.STORE: (
+        "The database itself is damaged. Restore a backup, "
+        "or export what can be read and import it into a new store."
+    ),
+}
+
+
+@click.command()
+@store_option
+@click.option("--repair", is_flag=True, help="Rebuild the index wherever it is wrong.")
+@click.option(
+    "--discard",
+    "discarded",
+    metavar="JOB",
+    multiple=True,
+    help="First delete this job's log, if it is damaged. May be repeated.",
+)
+@json_option
+def verify(store: str, repair: bool, discarded: tuple[str, ...], as_json: bool) -> None:
+    """Check a store's checksums, sequence and index.
+
+    Each damaged job is named. Handlers may keep running. The exit status is 1 if damage remains.
+
+    \b
+    Example:
+      lifecycle verify --store jobs.db
+      lifecycle verify --store jobs.db --repair
+    """
+    terminal = Terminal(stderr=as_json)
+    remaining: Counter[Part] = Counter()
+    repaired = 0
+    with open_existing(store, read_only=not (repair or discarded)) as journal:
+        for job in dict.fromkeys(discarded):
+            check_job_id(job)
+            discard(journal, job)
+            terminal.say(f"Discarded the log of job {quoted(job)}.")
+        verification = Verification(journal, repair=repair)
+        for damage in verification:
+            if damage.repaired:
+                repaired += 1
+            else:
+                remaining[damage.part] += 1
+            if as_json:
+                click.echo(json_line(damage._asdict()), nl=False)
+            else:
+                terminal.say(_described(damage), "" if damage.repaired else "red", hang=2)
+    if not as_json:
+        jobs = counted(verification.jobs, "job")
+        entries = counted(verification.entries, "entry", "entries")
+        terminal.say(f"Checked {jobs} and {entries}: {_findings(remaining.total(), repaired)}.")
+        for part in remaining:
+            terminal.say(_WAYS_OUT[part])
+    if remaining:
+        raise click.exceptions.Exit(1)
+
+
+def _described(damage: Damage) -> str:
+    where = "store" if damage.job is None else f"job {quoted(damage.job)}"
+    return f"{where}: {damage.problem}{' (repaired)' if damage.repaired else ''}"
+
+
+def _findings(remaining: int, repaired: int) -> str:
+    if not repaired:
+        return counted(remaining, "problem") if remaining else "no damage"
+    return f"{counted(repaired, 'problem')} repaired, {remaining or 'none'} left"
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--before",
+    type=parsed_by(parse_time),
+    required=True,
+    metavar="TIME|AGE",
+    help="Take jobs last heard of before this, like 2026-01-31 or 90days.",
+)
+@store_option
+@click.option("--dry-run", is_flag=True, help="Count the jobs, and change nothing.")
+def archive(file: Path, before: datetime, store: str, dry_run: bool) -> None:
+    """Move old, settled jobs from the store to a new export.
+
+    They are deleted only once FILE is on disk and has been read back. A name ending in .gz is
+    compressed. Replay reads the file, and import brings its jobs back.
+
+    \b
+    Example:
+      lifecycle archive --store jobs.db --before 90days old.jsonl.gz
+    """
+    if str(file) == "-":
+        raise click.BadParameter(
+            "an archive is read back, so it must be a file.", param_hint="FILE"
+        )
+    terminal, left_out = Terminal(), LeftOut()
+    when = f"settled before {show_time(before)}"
+    with open_existing(store, read_only=dry_run) as journal:
+        logs = archiving.settled_before(journal, before, left_out)
+        if dry_run:
+            terminal.say(f"Would move {counted(sum(1 for _ in logs), 'job')} {when} to {file}.")
+        else:
+            written, removed = archiving.archive(journal, logs, file)
+            if written:
+                terminal.say(f"Moved {counted(removed, 'job')} {when} to {file}.")
+            else:
+                terminal.say(f"No job was {when}, so no file was written.")
+            if kept := written - removed:
+                terminal.say(f"{counted(kept, 'job')} changed meanwhile, and stayed in the store.")
+    if left_out.count:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,5 @@
+from tests.handler.ownership import Ownership
+
+
+class TestOnPostgres(Ownership):
+    pass

@@ -1,0 +1,86 @@
+import gzip
+import json
+
+import pytest
+
+from tests.store import site
+
+
+@pytest.fixture
+def store(tmp_path):
+    return site.populate(tmp_path / "lifecycle.db")
+
+
+@pytest.fixture
+def vandal(store):
+    return site.SQLiteVandal(store)
+
+
+def jobs_in(text):
+    return [line["job"] for line in map(json.loads, text.splitlines()) if line.get("seq") == 1]
+
+
+def said(result):
+    return " ".join(result.stdout.split())
+
+
+def test_an_export_replays_like_its_store(cli, store, tmp_path):
+    assert cli("export", "-o", "all.jsonl.gz").stderr == "Exported 5 jobs to all.jsonl.gz.\n"
+    assert (tmp_path / "all.jsonl.gz").stat().st_mode & 0o777 == 0o600
+    replayed = cli("replay", "all.jsonl.gz", "--json").stdout
+    assert replayed == cli("replay", store, "--json").stdout
+    assert len(replayed.splitlines()) == 5
+
+
+def test_named_jobs_are_exported_or_else_nothing(cli, store):
+    assert jobs_in(cli("export", "owing", "done", "owing").stdout) == ["owing", "done"]
+    result = cli("export", "done", "typo")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr == 'Error: lifecycle.db has no job "typo"\n'
+
+
+def test_a_damaged_job_is_left_out_of_an_export_and_named(cli, vandal):
+    vandal.drop_record("done", 2)
+    result = cli("export")
+    assert (result.returncode, jobs_in(result.stdout)) == (1, site.JOBS[1:])
+    assert 'job "done" cannot be read: record 2 is missing' in result.stderr
+
+
+@pytest.mark.parametrize("command", [("export", "-o"), ("archive", "--before", "1day")])
+def test_no_file_is_ever_overwritten(cli, store, command):
+    result = cli(*command, "lifecycle.db")
+    assert (result.returncode, "lifecycle.db exists" in result.stderr) == (2, True)
+    assert site.ids(store) == site.JOBS
+
+
+@pytest.mark.parametrize("command", [("export",), ("verify",), ("archive", "--before=1day", "a")])
+def test_a_mistyped_store_leaves_nothing_behind(cli, tmp_path, command):
+    result = cli(*command, "--store", "typo.db")
+    assert result.stderr == "Error: typo.db: there is no store here: no such file.\n"
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_verify_from_damage_to_repair(cli, vandal):
+    vandal.sql("UPDATE jobs SET claimable = NULL WHERE id = 'retrying'")
+    vandal.drop_record("done", 2)
+    result = cli("verify")
+    assert result.returncode == 1
+    assert 'job "done": record 2 is missing job "retrying": it is unsettled' in said(result)
+    assert json.loads(cli("verify", "--json").stdout.splitlines()[0]) == {
+        "part": "log",
+        "job": "done",
+        "problem": "record 2 is missing",
+        "repaired": False,
+    }
+    result = cli("verify", "--repair", "--discard", "done")
+    assert (result.returncode, "1 problem repaired, none left" in said(result)) == (0, True)
+    assert cli("verify").stdout == "Checked 4 jobs and 22 entries: no damage.\n"
+
+
+def test_archive_from_a_dry_run_to_nothing_left(cli, store, tmp_path):
+    assert "Would move 2 jobs" in said(cli("archive", "--before=90days", "--dry-run", "old.gz"))
+    assert "No job was settled" in said(cli("archive", "--before=2019-12-01", "old.gz"))
+    assert site.ids(store) == site.JOBS
+    assert "Moved 2 jobs" in said(cli("archive", "--before=2020-02-01", "old.gz"))
+    assert jobs_in(gzip.decompress((tmp_path / "old.gz").read_bytes())) == ["done", "observed"]
+    assert site.ids(store) == ["retrying", "owing", "recent"]
