@@ -5,7 +5,7 @@ ENV := $(VENV)/installed
 # Where the targets for real systems install them.
 REAL := .real
 
-.PHONY: test lint
+.PHONY: test lint docs
 test: $(ENV)
 	$(BIN)/pytest -q -n auto
 
@@ -14,6 +14,9 @@ lint: $(ENV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(ENV)
+	$(BIN)/python -m tests.docs.states
 
 $(ENV): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

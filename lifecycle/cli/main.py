@@ -12,7 +12,7 @@ from lifecycle.core.errors import LifecycleError, quoted, suggestion
 # Each is imported only when it is used, since hooks call "record" once for every fact.
 _COMMANDS = {
     "run": "run:run",
-    "submit": "run:submit",
+    "submit": "submit:submit",
     "handler": "handler:handler",
     "status": "status:status",
     "replay": "replay:replay",

@@ -108,6 +108,7 @@ class Ending(Fact):
     signal: int | None = None
     peak_memory: Size | None = None
     elapsed: timedelta | None = None
+    cpu_time: timedelta | None = None  # user and system, on all cores
     stderr: str | None = None  # its tail
     stderr_path: str | None = None
     message: str | None = None  # the scheduler's words

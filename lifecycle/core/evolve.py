@@ -10,6 +10,7 @@ from typing import Any
 
 from lifecycle.core import events as e
 from lifecycle.core.attempt import Attempt
+from lifecycle.core.errors import DamagedLog
 from lifecycle.core.job import Job, Submission
 from lifecycle.core.machine import TARGETS, advance
 from lifecycle.core.staging import Files
@@ -81,8 +82,8 @@ def _put(job: Job, attempt: Attempt, trigger: str = "") -> Job:
 
 
 def _named(job: Job, number: int) -> Attempt:
-    attempt = job.attempt(number)
-    assert attempt is not None
+    if (attempt := job.attempt(number)) is None:
+        raise DamagedLog(job.id, f"record {job.seq + 1} names attempt {number}, which never began")
     return attempt
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -138,6 +139,21 @@ class Job:
             if attempt.number == number:
                 return attempt
         return None
+
+    def variables(self, number: int) -> dict[str, str]:
+        """Return the LIFECYCLE_* environment variables that tell a tool about its attempt."""
+        attempt = self.attempt(number) or Attempt(number)
+        given = attempt.resources
+        known = {
+            "JOB": self.id,
+            "ATTEMPT": number,
+            "DESTINATION": attempt.destination and attempt.destination.id,
+            "MEMORY_MIB": given.memory and given.memory.mib,
+            "WALLTIME_SECONDS": given.walltime and math.ceil(given.walltime.total_seconds()),
+            "CORES": given.cores or 1,
+            "GPUS": given.gpus,
+        }
+        return {f"LIFECYCLE_{name}": str(it) for name, it in known.items() if it is not None}
 
     def is_stray(self, attempt: Attempt, news: Submitted | Started | Ending) -> bool:
         """Tell whether *news* is of some other submission than the attempt's own."""

@@ -72,7 +72,10 @@ def naming_errors(_: type, fields: list[Any]) -> list[Any]:
     def named(name: str, convert: Callable[[Any], object]) -> Callable[[Any], object]:
         return lambda value: at(name, convert, value)
 
-    return [f.evolve(converter=named(f.name, f.converter)) if f.converter else f for f in fields]
+    return [
+        f.evolve(converter=named(f.name, f.converter)) if f.converter and not f.inherited else f
+        for f in fields
+    ]
 
 
 def build(cls: type[T], value: object, **given: object) -> T:

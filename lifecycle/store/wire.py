@@ -39,7 +39,7 @@ _NAMES = """
     stderr_path inferred ok cause files direction optional last file try_number resource node who
     why policy tool asked request command directory inputs outputs optional_outputs open_files
     labels destination mapper by_host passed_over reasons host needed rule not_before outgrown to
-    elsewhere steps
+    elsewhere steps cpu_time
 """
 _TAG_OF, _NAME_OF = dict(enumerate(_TAGS.split())), dict(enumerate(_NAMES.split()))
 _TAG_NUMBER = {tag: number for number, tag in _TAG_OF.items()}
@@ -116,9 +116,9 @@ class Wire:
         payload = record[start:]
         try:
             event = (self._event if len(payload) > _SHARED_BYTES else self._shared_event)(payload)
-        except (ValueError, TypeError) as error:
+            at = None if time == _NO_TIME else EPOCH + timedelta(0, 0, time)
+        except (ValueError, TypeError, OverflowError) as error:
             raise DamagedLog(job, f"record {seq}: {error}") from None
-        at = None if time == _NO_TIME else EPOCH + timedelta(0, 0, time)
         return Entry(job, seq, at, record[_HEAD.size : start].decode(errors="replace"), event)
 
     def _event(self, payload: bytes) -> Event:

@@ -6,7 +6,7 @@ Where it can, each check keeps its own count from the events, and does not trust
 from collections import Counter
 from collections.abc import Callable
 
-from attrs import fields
+from attrs import evolve, fields
 
 from lifecycle.core import events as e
 from lifecycle.core.actions import Release, Stage, Submit
@@ -166,8 +166,12 @@ def restart_transparent(history: History) -> None:
     named = filter(None, (policy_named_by(entry.event) for entry in history))
     wire = Wire(dict(map(pack_policy, named)).get)
     stored = [wire.decode(entry.job, entry.seq, wire.encode(entry)) for entry in history]
-    for remembered, recovered in zip(at_rest(history), at_rest(stored), strict=True):
-        require(recovered == remembered, remembered, "the stored log folds to another job")
+    recovered = {job.seq: job for job in at_rest(stored)}
+    for job, event, _, at, _ in moments(history):
+        if not isinstance(event, e.Decision):
+            remembered = decide(job, event, at).job
+            same = remembered == recovered.get(remembered.seq)
+            require(same, remembered, "the stored log folds to another job than the one in memory")
 
 
 def isolated(history: History) -> None:
@@ -175,7 +179,7 @@ def isolated(history: History) -> None:
     for moment in moments(history):
         job, event, _, at, _ = moment
         if not isinstance(event, e.Decision):
-            again = decide(job, event, at).events
+            again = decide(evolve(job, id="another"), event, at).events
             logged = tuple(entry.event for entry in history[job.seq : job.seq + len(again)])
             require(again and again == logged, job, f"{event.tag} now gives {again}")
         elif isinstance(event, e.Mapped) and not (event.mapper or event.by_host):

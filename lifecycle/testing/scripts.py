@@ -30,7 +30,7 @@ T = TypeVar("T")
 MOVES = (
     *("step",) * 8,
     *("fail",) * 5,
-    *("noise", "noise", "acquire", "hold", "deliver", "repeat", "outage", "clock"),
+    *("noise", "noise", "stray", "acquire", "hold", "deliver", "repeat", "outage", "clock"),
     *("choose", "cancel", "reopen", "reopen", "waive", "switch"),
 )
 
@@ -168,6 +168,13 @@ class _Player:
             lambda: self.staging(stage),
         ]
         self.report(self.pick(facts)())
+
+    def stray(self) -> None:
+        """Find an attempt alive that has ended, and go on as if nothing were."""
+        if self.job.attempts and (ended := self.job.attempts[-1]).is_over:
+            self.report(e.FoundAlive(attempt=ended.number, external_id=f"{ended.number}"))
+            self.due()
+            self.journal.map(self.id, unavailable=self.down)
 
     def acquire(self) -> None:
         number = max(len(self.job.attempts) - self.pick([0, 0, 0, 1]), 1)

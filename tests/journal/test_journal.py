@@ -1,0 +1,175 @@
+"""What Journal promises its callers, beyond what the scenarios show."""
+
+import logging
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from lifecycle import (
+    Destination,
+    InvalidFact,
+    Journal,
+    LifecycleError,
+    Policy,
+    PolicyError,
+    UnknownJob,
+    events,
+)
+
+POLICY = Policy(defaults={"memory": "1GiB"}, rules=[{"cause": "oom", "memory": "x2"}])
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with Journal.open(tmp_path / "jobs.db", writer="test") as journal:
+        journal.create("1", POLICY, outputs=["out.bam"])
+        journal.map("1")
+        yield journal
+
+
+def test_creating_again_changes_nothing_and_other_details_are_an_error(journal):
+    assert journal.create("1", POLICY, outputs=["out.bam"]).phase == "mapped"
+    with pytest.raises(InvalidFact, match='job "1" already exists, and differs in its tool'):
+        journal.create("1", POLICY, outputs=["out.bam"], tool="bwa")
+    with pytest.raises(InvalidFact, match="differs in its policy"):
+        journal.observe("1")
+    assert len(journal.history("1")) == 2
+
+
+@pytest.mark.parametrize("call", ["get", "history", "map", "begin_submit", "record"])
+def test_an_unknown_job_is_named_with_its_store(journal, call):
+    with pytest.raises(UnknownJob, match=r'jobs\.db has no job "2"'):
+        getattr(journal, call)("2")
+
+
+@pytest.mark.parametrize("id", [42, "", None, "x" * 257, "a\0b", "\ud800"], ids=ascii)
+def test_what_cannot_be_a_job_id_is_refused(journal, id):
+    with pytest.raises(InvalidFact, match="job id"):
+        journal.create(id, POLICY)
+
+
+@pytest.mark.parametrize(
+    ("fact", "message"),
+    [
+        (events.Started(attempt=2), "attempt 2 has not been mapped: the last is 1"),
+        (events.Started(attempt=0), "there is no attempt 0"),
+        (events.Started(attempt="1"), 'attempt: "1" is not a whole number'),
+        (events.Started(attempt=True), "attempt: True is not a whole number"),
+        (events.Exited(attempt=1), "give exit_code, signal or ok"),
+        (events.Exited(attempt=1, exit_code=3.9), "exit_code: 3.9 is not a whole number"),
+        (events.Exited(attempt=1, exit_code=2**64), "exit_code: the number is too large"),
+        (events.Exited(attempt=1, exit_code=1, stderr="\udc80"), "is not valid Unicode"),
+        (events.Exited(attempt=1, exit_code=1, stderr="x" * 2**24), "limit of 16 MiB"),
+        (events.OutOfMemory(attempt=1, peak_memory=6), "peak_memory: 6 has no unit"),
+        (events.OutOfMemory(attempt=1, elapsed=float("nan")), "elapsed: nan is not a duration"),
+        (events.Submitted(attempt=1, external_id=9001), "external_id: 9001 is not text"),
+        (events.Submitted(attempt=1, external_id=""), "external_id is empty"),
+        (events.NotSubmitted(attempt=1, token="x"), 'never given the token "x"'),
+        (events.Aborted(attempt=1, cause="preempt"), 'Did you mean "preempted"'),
+        (events.Aborted(attempt=1, cause="oom"), "the cause of an abort is one of"),
+        (events.Staged(attempt=1, file="out.bm"), 'Did you mean "out.bam"'),
+        (events.Staged(attempt=1, file="out.bam", direction="in"), "not one of the job's inputs"),
+        (events.ReleaseFailed(attempt=1, resource="x", try_number=0), "counts from 1"),
+        (events.Declared(files=["more"]), "Create it with open_files=True"),
+        (events.PolicyChanged(policy="policy.toml"), "Read one with load_policy"),
+        (events.OutOfMemory, "is not one of lifecycle.events"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_fact_is_refused_and_nothing_of_its_call_is_written(journal, fact, message):
+    with pytest.raises(InvalidFact, match=f'^job "1": .*{message}'):
+        journal.record("1", events.Acquired(attempt=1, resource="scratch"), fact)
+    assert journal.get("1").seq == 2
+
+
+def test_a_request_is_checked_when_the_job_is_created(journal):
+    with pytest.raises(PolicyError, match="memory: this must be above zero"):
+        journal.create("2", POLICY, memory="0GiB")
+    with pytest.raises(PolicyError, match="neither a destination nor a tag"):
+        journal.create("2", POLICY, destination="nowhere")
+    with pytest.raises(InvalidFact, match="at most 100,000 files"):
+        journal.create("2", POLICY, outputs=[str(n) for n in range(100_001)])
+
+
+def test_a_repeat_with_other_evidence_appends_nothing(journal):
+    first = journal.record("1", events.OutOfMemory(attempt=1, peak_memory="1GiB"))
+    assert journal.record("1", events.OutOfMemory(attempt=1, message="again")) == first
+
+
+def test_times_are_kept_in_utc_to_the_microsecond_with_the_writer():
+    noon = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=timezone(timedelta(hours=2)))
+    with Journal.open("memory:", writer="handler-1", clock=lambda: noon) as journal:
+        journal.observe("1")
+        [entry] = journal.history("1")
+    assert entry[:4] == ("1", 1, noon, "handler-1")
+    assert entry.at.tzinfo is UTC
+
+
+def test_a_clock_with_no_time_zone_is_refused():
+    with pytest.raises(LifecycleError, match="not a datetime with a time zone"):
+        Journal.open("memory:", clock=datetime.now).observe("1")
+
+
+def test_find_gives_the_latest_job_to_have_had_an_id(journal):
+    assert journal.find(external_id="9") is None
+    journal.record("1", events.Submitted(attempt=1, external_id="9"))
+    journal.observe("2")
+    journal.record("2", events.Submitted(attempt=1, external_id="9"))
+    assert journal.find(external_id="9").id == "2"
+
+
+def test_a_journal_sees_what_another_has_appended(journal, tmp_path):
+    with Journal.open(tmp_path / "jobs.db") as other:
+        other.record("1", events.OutOfMemory(attempt=1))
+        other.map("1")
+    assert journal.record("1", events.Started(attempt=2)).phase == "running"
+
+
+def test_threads_that_report_on_one_job_lose_nothing(journal):
+    def acquire(number):
+        journal.record("1", events.Acquired(attempt=1, resource=f"r{number}"))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(acquire, range(200)))
+    assert len(journal.record("1", events.OutOfMemory(attempt=1)).cleanup_owed) == 200
+
+
+def test_a_mapper_runs_outside_any_lock_and_may_be_overtaken():
+    def mapper(job):
+        journal.record(job.id, events.CancelRequested())
+        return Destination(id="late")
+
+    with Journal.open("memory:", mappers={"m": mapper}) as journal:
+        journal.create("1", Policy(destinations={"d": {"mapper": "m"}}))
+        assert (journal.map("1").phase, journal.get("1").attempts) == ("cancelled", ())
+
+
+def test_a_mapper_is_found_by_its_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "site_mappers.py").write_text("def pick(job):\n    return 'plain'\n")
+    (info := tmp_path / "site_mappers-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: site-mappers\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[lifecycle.mappers]\npick = site_mappers:pick\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(destinations={"dynamic": {"mapper": "pick"}, "plain": {}}))
+        assert journal.map("1").destination.id == "plain"
+
+
+def test_retries_and_verdicts_are_logged(journal, caplog):
+    with caplog.at_level(logging.INFO, "lifecycle"):
+        journal.record("1", events.OutOfMemory(attempt=1), events.CancelRequested())
+    assert caplog.messages == [
+        'job "1": attempt 1: retry after oom; memory 1 GiB x 2 = 2 GiB',
+        'job "1": cancelled: cancelled on request',
+    ]
+
+
+def test_importing_the_library_loads_no_command_line_and_no_driver():
+    code = "import sys, lifecycle; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"click", "rich", "yaml", "jinja2", "psycopg", "sqlite3", "psutil", "hypothesis"}
+    assert "lifecycle.journal" in loaded
+    assert not heavy & set(loaded)
