@@ -10,11 +10,15 @@ $(GALAXY)/installed: pyproject.toml
 	$(GALAXY_PIP) --no-deps galaxy-app==$(GALAXY_VERSION)
 	grep -Ev '^(-|certifi=)' $(GALAXY)/venv/lib/*/site-packages/galaxy/dependencies/pinned-requirements.txt \
 		>$(GALAXY)/pins.txt
-	$(GALAXY_PIP) --constraints $(GALAXY)/pins.txt --editable . pytest pytest-timeout uvicorn \
+	$(GALAXY_PIP) --constraints $(GALAXY)/pins.txt --editable ".[testing]" pytest-timeout uvicorn \
 		galaxy-app==$(GALAXY_VERSION) galaxy-web-apps==$(GALAXY_VERSION) \
 		total-perspective-vortex==3.3.0
 	touch $@
 
+# Galaxy's defaults call out, so the tests and their servers get a network with only loopback.
+GALAXY_ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
+	sh -c 'PATH="$$PATH:/usr/sbin" ip link set lo up && exec "$$@"' -
+
 .PHONY: test-galaxy
 test-galaxy: $(GALAXY)/installed test-galaxy-conf
-	$(GALAXY)/venv/bin/pytest -q tests/real/galaxy
+	$(GALAXY_ISOLATED) $(GALAXY)/venv/bin/pytest -q tests/real/galaxy

@@ -1,0 +1,211 @@
+"""All that we use of Galaxy beyond what a runner plugin or a dynamic rule is offered.
+
+Galaxy promises none of it, so `check` looks for each name before any job depends on one.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
+
+from galaxy.jobs import JobWrapper
+from galaxy.model import Job as GalaxyJob
+from galaxy.version import VERSION
+
+from lifecycle.core.errors import LifecycleError
+
+TESTED_WITH = "26.1"
+
+State = GalaxyJob.states
+DELETED = (State.DELETING, State.DELETED)
+ENDED = (State.OK, State.ERROR, *DELETED)
+
+# Galaxy's own resubmission leaves this among a job's params, and waits for as long as it is there.
+DELAY_PARAM = "__resubmit_delay_seconds"
+
+_INFO_LENGTH = 255
+_IDS_PER_QUERY = 500
+_SET_ASIDE = {
+    "base_dir": "job_work",
+    "dir_only": True,
+    "obj_dir": True,
+    "extra_dir": "_cleared_contents",
+    "extra_dir_at_root": True,
+}
+
+# The methods that we call or listen to, with the parameters that we name.
+_WRAPPER_METHODS = {
+    "change_state": ["state"],
+    "check_tool_output": ["tool_stderr", "tool_exit_code"],
+    "clear_working_directory": [],
+    "fail": ["message"],
+    "finish": [],
+    "set_cached_job_destination": [],
+    "set_external_id": ["external_id"],
+}
+_JOB_NAMES = ("get_destination_configuration", "mark_deleted", "state_history")
+_RUNNER_NAMES = ("runner_state_handlers", "work_queue")
+_APP_NAMES = (
+    "job_config.destinations",
+    "job_manager.job_handler.dispatcher.job_runners",
+    "job_manager.job_handler.job_queue.job_wrapper",
+)
+
+
+def check(runner: Any) -> None:
+    missing = [
+        f"JobWrapper.{name}({', '.join(parameters)})"
+        for name, parameters in _WRAPPER_METHODS.items()
+        if not _takes(getattr(JobWrapper, name, None), parameters)
+    ]
+    for label, owner, names in (
+        ("Job", GalaxyJob, _JOB_NAMES),
+        ("BaseJobRunner", runner, _RUNNER_NAMES),
+        ("app", runner.app, _APP_NAMES),
+    ):
+        missing += [f"{label}.{name}" for name in names if not _has(owner, name)]
+    if not missing and _SET_ASIDE["extra_dir"] not in _constants(JobWrapper):
+        missing.append(f"the directory {_SET_ASIDE['extra_dir']}")
+    if missing:
+        raise LifecycleError(
+            f"Galaxy {VERSION} lacks {', '.join(missing)}. This release of lifecycle is tested "
+            f"with Galaxy {TESTED_WITH}. Upgrade it, or load Galaxy's own runners."
+        )
+
+
+def _takes(method: Any, parameters: Sequence[str]) -> bool:
+    return callable(method) and set(parameters) <= set(inspect.signature(method).parameters)
+
+
+def _has(owner: object, path: str) -> bool:
+    try:
+        attrgetter(path)(owner)
+    except AttributeError:
+        return False
+    return True
+
+
+def _constants(wrapper_class: Any) -> Any:
+    return wrapper_class.clear_working_directory.__code__.co_consts
+
+
+# The handler
+
+
+def runners(app: Any) -> Mapping[str, Any]:
+    return dict(app.job_manager.job_handler.dispatcher.job_runners)
+
+
+def dispatch(wrapper: Any) -> bool:
+    return bool(wrapper.app.job_manager.job_handler.dispatcher.put(wrapper))
+
+
+def environments(app: Any) -> Mapping[str, Any]:
+    """Return the job_conf's environments by id. They are Galaxy's own, and not to be changed."""
+    listed = app.job_config.destinations.items()
+    return {name: each for name, members in listed for each in members if each.id == name}
+
+
+def environment(app: Any, name: str | None) -> Any | None:
+    return next(
+        (each for each in app.job_config.destinations.get(name, ()) if each.id == name), None
+    )
+
+
+def knows(app: Any, id_or_tag: str) -> bool:
+    return id_or_tag in app.job_config.destinations
+
+
+def route(wrapper: Any, destination: Any | None) -> Any:
+    """Send the job to *destination*, through any dynamic rules; with None, where its tool goes."""
+    return wrapper.set_cached_job_destination(destination)
+
+
+def wrapper_of(app: Any, job: Any) -> Any:
+    return app.job_manager.job_handler.job_queue.job_wrapper(job, use_persisted_destination=True)
+
+
+def hear_failures(runner: Any, handler: Callable[[Any], None]) -> None:
+    """Have *handler* see each failure ahead of Galaxy's resubmission."""
+    handlers = runner.runner_state_handlers.setdefault("failure", [])
+    handlers.insert(0, lambda app, runner, job_state: handler(job_state))
+
+
+def fail_on_a_worker(runner: Any, job_state: Any) -> None:
+    runner.work_queue.put((runner.fail_job, job_state))
+
+
+def listen(wrapper: Any, name: str, listener: Callable[[Mapping[str, Any]], None]) -> None:
+    """Give *listener* the arguments of each call of a method of this one wrapper, afterwards."""
+    method = getattr(wrapper, name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        listener(inspect.signature(method).bind(*args, **kwargs).arguments)
+        return result
+
+    setattr(wrapper, name, call)
+
+
+# Jobs in Galaxy's database
+
+
+@contextmanager
+def session(app: Any) -> Iterator[Any]:
+    with app.model.session() as opened:
+        yield opened
+
+
+def load(app: Any, job_id: str) -> Any:
+    return app.model.session.get(GalaxyJob, int(job_id))
+
+
+def states_here(app: Any, job_ids: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Yield the id and state of those jobs that are assigned to this handler."""
+    query = app.model.session.query(GalaxyJob.id, GalaxyJob.state)
+    query = query.filter(GalaxyJob.handler == app.config.server_name)
+    for start in range(0, len(job_ids), _IDS_PER_QUERY):
+        yield from query.filter(GalaxyJob.id.in_(job_ids[start : start + _IDS_PER_QUERY])).all()
+
+
+def attempt_number(job: Any) -> int:
+    """Count as Galaxy does for `attempt` in a condition."""
+    return 1 + sum(row.state == State.RESUBMITTED for row in job.state_history)
+
+
+def tell_user(wrapper: Any, text: str) -> str:
+    """Set the job's info, and its outputs', which is where a user reads it."""
+    text = text if len(text) <= _INFO_LENGTH else f"{text[: _INFO_LENGTH - 3]}..."
+    job = wrapper.get_job()
+    if job.info != text:
+        job.info = text
+        for output in job.output_datasets + job.output_library_datasets:
+            output.dataset.info = text
+        wrapper.sa_session.commit()
+    return text
+
+
+def stop(app: Any, job: Any, message: str) -> None:
+    """Stop the job as an admin's request does."""
+    job.mark_deleted(app.config.track_jobs_in_database, message[:_INFO_LENGTH])
+    app.model.session.commit()
+    app.job_manager.stop(job, message=message)
+
+
+# Working directories set aside at resubmission
+
+
+def set_aside_path(app: Any, job: Any) -> str:
+    """Return the directory that holds the working directories of the job's earlier attempts."""
+    app.object_store.create(job, **_SET_ASIDE)
+    return str(app.object_store.get_filename(job, **_SET_ASIDE))
+
+
+def delete_set_aside(app: Any, job: Any) -> bool:
+    store = app.object_store
+    return not store.exists(job, **_SET_ASIDE) or store.delete(job, entire_dir=True, **_SET_ASIDE)
+
+
+def cleanup_setting(app: Any, job: Any) -> str:
+    return str(job.get_destination_configuration({}, app.config, "cleanup_job", "always"))

@@ -1,0 +1,118 @@
+"""Galaxy's own runners, with the mixin. Each has its original's name and settings."""
+
+import time
+from os.path import exists
+from typing import Any
+
+from galaxy.jobs.runners import cli, local, slurm
+
+from lifecycle.core.events import Ending
+from lifecycle.core.vocabulary import Cause
+from lifecycle.integrations.galaxy import sbatch
+from lifecycle.integrations.galaxy.governor import Governor, Refused
+from lifecycle.integrations.galaxy.mixin import LifecycleMixin
+from lifecycle.integrations.galaxy.run import Run
+
+
+class LocalJobRunner(LifecycleMixin, local.LocalJobRunner):
+    pass
+
+
+class SlurmJobRunner(LifecycleMixin, slurm.SlurmJobRunner):
+    """Slurm through DRMAA."""
+
+
+class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
+    """The CLI runner. With its Slurm plugin, a governed attempt cannot run twice."""
+
+    def __init__(self, app: Any, nworkers: int) -> None:
+        super().__init__(app, nworkers)
+        self._submitting: dict[str, Any] = {}
+
+    def queue_job(self, job_wrapper: Any) -> None:
+        # `submit` is told nothing of the job but its tag.
+        tag = job_wrapper.get_id_tag()
+        self._submitting[tag] = job_wrapper
+        try:
+            super().queue_job(job_wrapper)
+        finally:
+            self._submitting.pop(tag, None)
+
+    def get_job_file(self, job_wrapper: Any, **kwds: Any) -> str:
+        if token := self._token(job_wrapper):
+            kwds["headers"] = sbatch.guarded(kwds["headers"], job_wrapper.working_directory, token)
+        return str(super().get_job_file(job_wrapper, **kwds))
+
+    def submit(
+        self,
+        shell: Any,
+        job_interface: Any,
+        job_file: str,
+        galaxy_id_tag: str,
+        retry: int = cli.MAX_SUBMIT_RETRY,
+        timeout: float = 10,
+    ) -> tuple[int, str]:
+        """Try as often as Galaxy does, but look first: an sbatch that failed may have submitted."""
+        wrapper = self._submitting.get(galaxy_id_tag)
+        if not (token := wrapper and self._token(wrapper)):
+            status, printed = super().submit(
+                shell, job_interface, job_file, galaxy_id_tag, retry, timeout
+            )
+            return status, printed
+        for left in range(retry, -1, -1):
+            result = shell.execute(job_interface.submit(job_file))
+            if result.returncode == 0 and result.stdout.strip():
+                return 0, result.stdout
+            # Galaxy's local shell loses the status of a command that ends quickly.
+            last = left == 0 or result.returncode == 0
+            if not last:
+                time.sleep(timeout)
+            if found := sbatch.find(shell, wrapper.working_directory, token, withdraw=last):
+                return 0, found
+            if last:
+                break
+        raise Refused(result.stderr.strip() or "sbatch printed no job id")
+
+    def finish_job(self, job_state: Any) -> None:
+        # Galaxy takes a job that has left squeue, and has written no exit code, for a success.
+        wrapper = job_state.job_wrapper
+        run = self._governed_on_slurm(wrapper)
+        cut_short = run and not exists(job_state.exit_code_file)
+        if run and cut_short and sbatch.was_cut_short(self._accounted(wrapper, run)):
+            job_state.stop_job = False
+            self.fail_job(job_state)
+        else:
+            super().finish_job(job_state)
+
+    def lifecycle_find(self, job_wrapper: Any, token: str) -> str | None:
+        if not _is_slurm(job_wrapper):
+            return None
+        shell = self._shell(job_wrapper)
+        return sbatch.find(shell, job_wrapper.working_directory, token, withdraw=True)
+
+    def lifecycle_ending(self, job_wrapper: Any, run: Run) -> Ending | None:
+        galaxys = super().lifecycle_ending(job_wrapper, run)
+        if not _is_slurm(job_wrapper) or run.cause is Cause.REJECTED:
+            return galaxys
+        return sbatch.better_ending(galaxys, self._accounted(job_wrapper, run))
+
+    def _accounted(self, wrapper: Any, run: Run) -> Ending | None:
+        if run.external_id is None:
+            return None
+        return sbatch.accounted_ending(self._shell(wrapper), run.external_id, run.attempt)
+
+    def _governed_on_slurm(self, wrapper: Any) -> Run | None:
+        governed = isinstance(self._mode, Governor) and _is_slurm(wrapper)
+        return self._mode.run_of(wrapper) if governed else None
+
+    def _token(self, wrapper: Any) -> str | None:
+        run = self._governed_on_slurm(wrapper)
+        return run.token if run else None
+
+    def _shell(self, wrapper: Any) -> Any:
+        params = self.parse_destination_params(wrapper.job_destination.params)
+        return self.get_cli_plugins(*params)[0]
+
+
+def _is_slurm(wrapper: Any) -> bool:
+    return bool(wrapper.job_destination.params.get("job_plugin") == "Slurm")

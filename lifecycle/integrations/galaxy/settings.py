@@ -1,0 +1,62 @@
+"""Our keys in galaxy.yml. A mistake in one stops Galaxy's start, not its jobs later."""
+
+import logging
+import os.path
+from typing import Any
+
+from attrs import frozen
+
+from lifecycle.config.load import load_located
+from lifecycle.core.errors import PolicyError, quoted, suggestion
+from lifecycle.core.policy import Policy
+
+log = logging.getLogger("lifecycle.galaxy")
+
+_KEYS = ("lifecycle_mode", "lifecycle_policy", "lifecycle_store")
+_MODES = ("observe", "govern")
+
+
+@frozen
+class Settings:
+    store: str
+    policy: Policy | None  # None to observe
+    own_policy: bool = False  # it is not the job_conf
+
+
+def read_settings(config: Any) -> Settings:
+    given = _given(config)
+    mode = given.get("lifecycle_mode", "observe").lower()
+    if mode not in _MODES:
+        raise _mistake("lifecycle_mode", f"{quoted(mode)} is no mode. {suggestion(mode, _MODES)}")
+    store = given.get("lifecycle_store", "lifecycle.db")
+    if ":" not in store and "=" not in store:
+        store = os.path.join(config.data_dir, os.path.expanduser(store))
+    if mode == "observe":
+        return Settings(store, None)
+    if "memory:" in store:
+        raise _mistake("lifecycle_store", "a store in memory forgets at a restart. Name a file.")
+    if named := given.get("lifecycle_policy"):
+        path = os.path.join(config.config_dir, os.path.expanduser(named))
+    else:
+        path = config.config_file if "job_config" in config.config_dict else config.job_config_file
+    located = load_located(path, default_condition=config.default_job_resubmission_condition)
+    for warning in located.warnings:
+        log.warning("%s", warning)
+    return Settings(store, located.policy, own_policy=bool(named))
+
+
+def _given(config: Any) -> dict[str, str]:
+    given = {}
+    for key, value in config.config_dict.items():
+        if not str(key).startswith("lifecycle") or value is None:
+            continue
+        if key not in _KEYS:
+            raise _mistake(key, f"there is no such key. {suggestion(key, _KEYS)}")
+        if not isinstance(value, str) or not value.strip():
+            raise _mistake(key, f"{quoted(value)} says nothing. Give text, or remove the key.")
+        given[key] = value.strip()
+    return given
+
+
+def _mistake(key: str, problem: str) -> PolicyError:
+    return PolicyError(f"galaxy.yml: {key}: {problem}")
