@@ -165,6 +165,12 @@ def listed(names: list[str] | tuple[str, ...], most: int = _MAX_NAMES) -> str:
     return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
 
 
+def show_span(span: timedelta) -> str:
+    """Spell a measured time for a sentence, no more exactly than anyone cares for."""
+    seconds = span.total_seconds()
+    return show(timedelta(seconds=round(seconds, 2 if seconds < 1 else 1 if seconds < 10 else 0)))
+
+
 def owed_words(debt: Obligation) -> str:
     return f"{debt.resource} on {debt.node}" if debt.node else debt.resource
 
@@ -202,8 +208,9 @@ def _awaited(job: Job, now: datetime) -> str:
     if job.observed and job.phase not in (Phase.QUEUED, Phase.RUNNING):
         decides = job.phase in (Phase.STAGING_OUT, Phase.CANCELLING)
         return "its host's verdict" if decides else "its host to submit it"
+    runner = "a handler" if job.created.command else "its host"
     if job.phase is Phase.NEW or not job.attempts:
-        return "a handler to map it"
+        return f"{runner} to map it"
     last = job.attempts[-1]
     known_as = f" {last.external_id}" if last.external_id else " it"
     match job.phase:
@@ -212,9 +219,9 @@ def _awaited(job: Job, now: datetime) -> str:
             if due and due > now:
                 left = timedelta(seconds=ceil((due - now).total_seconds()))
                 return f"{_next_attempt(job)}, due in {show(left)}"
-            return f"a handler to map {_next_attempt(job)}"
+            return f"{runner} to map {_next_attempt(job)}"
         case Phase.MAPPED:
-            return with_words("a handler to submit it", job.reason)
+            return with_words(f"{runner} to submit it", job.reason)
         case Phase.SUBMITTING:
             return "word of whether its submission arrived"
         case Phase.QUEUED:

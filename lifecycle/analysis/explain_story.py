@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from lifecycle.analysis.explain import listed, owed_words
+from lifecycle.analysis.explain import listed, owed_words, show_span
 from lifecycle.analysis.explain_amounts import derivations, jumps
 from lifecycle.core import events as e
 from lifecycle.core.errors import quoted
@@ -216,18 +216,13 @@ def _asked(job: Job) -> Iterator[tuple[str, Any]]:
     return (job.created.request if job.observed else job.created.asked).amounts()
 
 
-def _rounded(span: timedelta) -> str:
-    seconds = span.total_seconds()
-    return show(timedelta(seconds=round(seconds, 1 if seconds < 10 else 0)))
-
-
 def _started(event: e.Started, job: Job) -> Told:
     text = f"Started on {listed(event.nodes, 8)}" if event.nodes else "Started"
     attempt = job.attempt(event.attempt)
     queued = attempt.time_queued if attempt and attempt.started_at else None
     worth_telling = queued and queued >= timedelta(seconds=1)
     return Told(
-        f"{text}, after {_rounded(queued)} in the queue" if queued and worth_telling else text
+        f"{text}, after {show_span(queued)} in the queue" if queued and worth_telling else text
     )
 
 
@@ -246,7 +241,7 @@ def _ending(event: e.Ending, job: Job) -> Told:
         signs += [f"signal {event.signal}"] if event.signal else []
     attempt = job.attempt(event.attempt)
     if attempt and attempt.ending is event and attempt.time_run is not None:
-        text += f"{',' if ',' in text else ''} after {_rounded(attempt.time_run)}"
+        text += f"{',' if ',' in text else ''} after {show_span(attempt.time_run)}"
     signs += [f"peak memory {event.peak_memory}"] if event.peak_memory else []
     facts = {
         "evidence": ", ".join(signs),

@@ -1,6 +1,7 @@
 """An operator's acts: ``cancel``, ``reopen``, ``waive`` and ``set-policy``."""
 
 import getpass
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,8 +14,9 @@ from lifecycle.analysis.filters import Filters, any_match
 from lifecycle.cli.choosing import Command, filter_options
 from lifecycle.cli.options import json_option, open_existing, store_option
 from lifecycle.core import events
+from lifecycle.core.cleanup import Obligation
 from lifecycle.core.decide import decide
-from lifecycle.core.errors import InvalidFact
+from lifecycle.core.errors import InvalidFact, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted
@@ -145,6 +147,8 @@ def set_policy(jobs: Sequence[str], path: str | None, **options: Any) -> None:
         if not jobs:
             raise click.UsageError("Name the policy's file, after any jobs.")
         *jobs, path = jobs
+        if not os.path.exists(path):
+            raise click.UsageError(f"{quoted(path)} is no file. The policy comes after the jobs.")
     policy = load_policy(path)
     _carry_out(
         ("change the policy of", "Changed the policy of"),
@@ -225,7 +229,7 @@ def _user() -> str | None:
         return None
 
 
-def _waived(before: Job, after: Job) -> list[Any]:
+def _waived(before: Job, after: Job) -> list[Obligation]:
     gone = (debt for key, debt in before.ledger.open.items() if key not in after.ledger.open)
     return sorted(gone, key=lambda debt: debt.order)
 

@@ -65,7 +65,7 @@ def status(
                 waiting = {"waits_for": waits_for(log.job, now), "since": iso(_since(log.job))}
                 sys.stdout.write(json_line(job_to_json(log, secrets=True) | waiting))
         elif job is None:
-            _print_live((log.job for log in shown), source.name, now)
+            _print_live((log.job for log in shown), source.name, now, bool(opened.holders()))
         else:
             _print_one(next(iter(shown)).job, now)
     for remark in source.remarks():
@@ -82,11 +82,12 @@ def _age(job: Job, now: datetime) -> str:
     return brief(timedelta(seconds=round((now - since).total_seconds()))) if since else ""
 
 
-def _print_live(jobs: Iterable[Job], name: str, now: datetime) -> None:
-    terminal, phases = Terminal(), Counter[str]()
-    header = ["job", "phase", "attempt", "age", "waits for"]
+def _print_live(jobs: Iterable[Job], name: str, now: datetime, handled: bool) -> None:
+    terminal, phases, stranded = Terminal(), Counter[str](), False
+    header = ["job", "phase", "attempt", "time", "waits for"]
     for page in pages(jobs):
         phases.update(job.phase for job in page)
+        stranded |= not handled and any(job.created.command and not job.observed for job in page)
         rows: list[views.Row] = [
             [
                 job.id,
@@ -97,12 +98,14 @@ def _print_live(jobs: Iterable[Job], name: str, now: datetime) -> None:
             ]
             for job in page
         ]
-        print_table(terminal, views.Table(header, rows, ["attempt", "age"], prose=True), indent=0)
+        print_table(terminal, views.Table(header, rows, ["attempt", "time"], prose=True), indent=0)
     if phases:
         counts = ", ".join(views.in_phase(n, phase) for phase, n in phases.most_common())
         terminal.heading(f"{counted(phases.total(), 'live job')}: {counts}.")
     else:
         terminal.say(f"{name} has no live jobs.")
+    if stranded:
+        terminal.say("No handler is running. To start one, run: lifecycle handler", "yellow")
 
 
 def _print_one(job: Job, now: datetime) -> None:
