@@ -25,7 +25,7 @@ class Damage(NamedTuple):
 
 
 class Verification:
-    """Iterating yields the damage found, while handlers go on. Then the counts tell what was read."""
+    """Iterating yields the damage, while handlers go on. Then the counts tell what was read."""
 
     def __init__(self, journal: Journal, *, repair: bool = False) -> None:
         self._logs = logs_of(journal)

@@ -20,8 +20,8 @@ from lifecycle.report.text import json_line, show_time
 _WAYS_OUT = {
     Part.INDEX: "The index can be rebuilt from the logs: run this again with --repair.",
     Part.LOG: (
-        "A damaged log costs that job alone. Remove it with --discard JOB, "
-        "and import the job from an export if you have one."
+        "A damaged log costs that job alone. To give it up, or to import it again from an export, "
+        "remove it with --discard JOB."
     ),
     Part.STORE: (
         "The database itself is damaged. Restore a backup, "

@@ -261,7 +261,7 @@ def _oldest_free(
     db: sqlite3.Connection, host: str, live: Collection[str], limit: int
 ) -> list[tuple[int, str, int]]:
     """Take the head of each queue that *host* may draw on, never passing over a leased job."""
-    free = []
+    free: list[tuple[int, str, int]] = []
     for bound_to in (None, host):
         free += db.execute(SQL["free_jobs"], (bound_to, limit))
     holder = ""

@@ -67,7 +67,8 @@ class Relay:
                 if source is client and self._plan and self._plan[0].encode() in data:
                     (_, cut), self._plan = self._plan, None
                     self.cuts += 1
-                    return cut(client, server, data)
+                    cut(client, server, data)
+                    return
                 (server if source is client else client).sendall(data)
 
 

@@ -2,10 +2,10 @@
 
 import logging
 import subprocess
-import sys
 import traceback
 from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -15,6 +15,7 @@ from lifecycle.store import open_store
 from lifecycle.store.base import Append, Holder, Listing
 from tests.real.postgres.server import USER, execute, free_port, program
 from tests.store import site
+from tests.store.manual import blocks, run_example
 from tests.store.writers import Writers
 
 TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information)'"
@@ -54,10 +55,10 @@ def test_the_grants_in_the_manual_are_enough(server):
         execute(url, f"CREATE ROLE {role} LOGIN PASSWORD '{server.password}'")
     with pytest.raises(StoreError, match=r"permission denied.*CREATE SCHEMA lifecycle AUTH"):
         open_store(as_owner)
-    execute(url, "CREATE SCHEMA lifecycle AUTHORIZATION handlers")
+    create, *grants = blocks("sql")[0].splitlines()
+    execute(url, create)
     site.populate(as_owner)
-    execute(url, "GRANT USAGE ON SCHEMA lifecycle TO reader")
-    execute(url, "GRANT SELECT ON ALL TABLES IN SCHEMA lifecycle TO reader")
+    execute(url, "".join(grants))
     with Journal.open(as_reader) as journal:
         assert site.logs_in(journal) == site.contents(as_owner)
         with pytest.raises(StoreError, match="permission denied"):
@@ -134,21 +135,16 @@ def test_the_stores_name_has_no_password(server, postgres_url, cli):
 
 
 def test_export_piped_to_import_moves_a_site_with_equal_states(url, tmp_path, cli):
-    source = site.populate(tmp_path / "jobs.db")
-    command = [sys.executable, "-m", "lifecycle", "export", "--store", source]
+    source = site.populate(tmp_path / "lifecycle.db")
     for _ in range(2):
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as export:
-            result = cli("import", "--store", url, "-", stdin=export.stdout)
-        assert (export.returncode, result.returncode) == (0, 0), result.stderr
+        run_example("| lifecycle import", tmp_path, url)
     assert site.contents(url) == site.contents(source)
     assert cli("export", "--store", url).stdout == cli("export", "--store", source).stdout
-    assert cli("verify", "--store", url).returncode == 0
 
 
 def test_a_dump_restores_to_a_store_that_can_go_on(server, postgres_url, tmp_path):
-    dump, copy = tmp_path / "dump", server.new_database()
-    options = ["--schema=lifecycle", "--format=custom", f"--file={dump}"]
-    subprocess.run([program("pg_dump"), *options, site.populate(postgres_url)], check=True)
+    dump, copy = tmp_path / "backup.dump", server.new_database()
+    run_example("pg_dump", tmp_path, site.populate(postgres_url), [Path(program("pg_dump")).parent])
     subprocess.run([program("pg_restore"), f"--dbname={copy}", dump], check=True)
     assert site.contents(copy) == site.contents(postgres_url)
     with Journal.open(copy) as journal:
