@@ -1,0 +1,187 @@
+"""A file, a gzip or standard input, as lines of text however it was saved."""
+
+import codecs
+import gzip
+import io
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Self
+
+from lifecycle.core.errors import LifecycleError
+
+# Called now and then with what is being done, how much is done, and the total if it is known.
+Progress = Callable[[str, int, int | None], object]
+
+HEAD_BYTES = 256 * 2**10
+MAX_LINE_CHARACTERS = 16 * 2**20
+_CHUNK = 2**20
+
+_PACKED = {
+    b"BZh9": "bzcat",
+    b"\xfd7zXZ\0": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"PK\3\4": "unzip -p",
+}
+
+
+class UnreadableInput(LifecycleError):
+    """A file of records cannot be opened, or is not what it was taken for."""
+
+
+class _Rewound(io.RawIOBase):
+    """Reads a head ahead and then gives it again, since a pipe cannot seek."""
+
+    def __init__(self, name: str, source: IO[bytes] | gzip.GzipFile) -> None:
+        self._name = name
+        self._source = source
+        self.position = 0
+        self.head = self._take(HEAD_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        end = self.position + len(buffer)
+        data = self.head[self.position : end] or self._take(len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+    def _take(self, count: int) -> bytes:
+        try:
+            return self._source.read(count)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UnreadableInput(
+                f"{self._name}: the gzip is damaged or cut short ({error}). "
+                "Copy it again, or pipe what zcat can save of it."
+            ) from None
+        except OSError as error:
+            raise UnreadableInput(f"{self._name}: {error.strerror or error}") from None
+
+
+class Input:
+    """An open source. *stream* gives its bytes, unpacked, from the start; *head* is the first few."""
+
+    def __init__(self, name: str, file: IO[bytes], size: int | None = None) -> None:
+        self.name = name
+        self.size = size  # as stored, which is what *position* counts
+        self.on_read: Callable[[], object] = lambda: None
+        self._file = file
+        self._stored = content = _Rewound(name, file)
+        if content.head.startswith(b"\x1f\x8b"):
+            content = _Rewound(name, gzip.GzipFile(fileobj=io.BufferedReader(content)))
+        self.head = content.head
+        self.stream = io.BufferedReader(content, _CHUNK)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def position(self) -> int:
+        return self._stored.position
+
+    def head_lines(self) -> list[str]:
+        """Return the first lines, without using them up."""
+        self._refuse_archives()
+        text = self.head.decode(self._encoding, errors="replace").replace("\ufeff", "")
+        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+    def chunks(self) -> Iterator[str]:
+        """Yield the text in pieces. Bytes that are not UTF-8 are kept as lone surrogates."""
+        errors = "surrogateescape" if self._encoding == "utf-8" else "replace"
+        decoder = codecs.getincrementaldecoder(self._encoding)(errors)
+        universal = io.IncrementalNewlineDecoder(decoder, translate=True)
+        while True:
+            data = self.stream.read(_CHUNK)
+            self.on_read()
+            # Files that were joined have a byte order mark at each seam, and a log that was
+            # truncated under its writer starts with NULs.
+            yield universal.decode(data, final=not data).replace("\ufeff", "").replace("\0", "")
+            if not data:
+                return
+
+    def lines(self, *, mend: bool = True) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number. Unless *mend* is off, all of it is valid Unicode."""
+        number, rest = 1, ""
+        for chunk in self.chunks():
+            text = rest + chunk
+            *lines, rest = text.split("\n")
+            if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
+                raise UnreadableInput(
+                    f"{self.name}: line {number:,} is above a line's limit of 16 MiB. Remove it."
+                )
+            yield from enumerate(
+                map(mended, lines) if mend and not text.isascii() else lines, number
+            )
+            number += len(lines)
+        if rest:
+            yield number, mended(rest) if mend else rest
+
+    @property
+    def _encoding(self) -> str:
+        start = self.head[:64]
+        if start.startswith(codecs.BOM_UTF16_LE) or _is_narrow(start[0::2], start[1::2]):
+            return "utf-16-le"
+        if start.startswith(codecs.BOM_UTF16_BE) or _is_narrow(start[1::2], start[0::2]):
+            return "utf-16-be"
+        return "utf-8"
+
+    def _refuse_archives(self) -> None:
+        command = next((c for magic, c in _PACKED.items() if self.head.startswith(magic)), None)
+        if self.head[257:262] == b"ustar":
+            command = "tar -xOf"
+        if command == "unzip -p" and b"[Content_Types].xml" in self.head:
+            raise UnreadableInput(
+                f"{self.name} is a workbook. Give the file that it was made from."
+            )
+        if command:
+            raise UnreadableInput(
+                f'{self.name} is packed, and not by gzip. Pipe it from "{command} FILE", '
+                'and give "-" for its name.'
+            )
+
+
+def _is_narrow(low_bytes: bytes, high_bytes: bytes) -> bool:
+    return bool(high_bytes) and all(low_bytes) and not any(high_bytes)
+
+
+def mended(line: str) -> str:
+    """Read a line that is not UTF-8 as Windows would have written it."""
+    if line.isascii():
+        return line
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
+    return line
+
+
+def open_input(path: str | os.PathLike[str]) -> Input:
+    """Open a path, or standard input for "-". A gzip is unpacked as it is read."""
+    piped = os.fspath(path) == "-"
+    name = "standard input" if piped else os.fspath(path)
+    if piped and (sys.stdin is None or sys.stdin.isatty()):
+        raise UnreadableInput("nothing is piped to standard input. Pipe records, or name a file.")
+    try:
+        file = open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped)  # noqa: SIM115
+    except IsADirectoryError:
+        raise UnreadableInput(
+            f"{name} is a directory. Name the files in it: {os.path.join(name, '*')}"
+        ) from None
+    except OSError as error:
+        raise UnreadableInput(f"{name}: {error.strerror}") from None
+    status = os.fstat(file.fileno())
+    try:
+        return Input(name, file, status.st_size if stat.S_ISREG(status.st_mode) else None)
+    except UnreadableInput:
+        file.close()
+        raise
