@@ -36,6 +36,11 @@ class _Finding(NamedTuple):
     inferred: bool = False
 
 
+class _Output(NamedTuple):
+    stderr: str
+    job_id: str
+
+
 _OUTCOMES: dict[str, Outcome] = {
     "COMPLETED": Result.SUCCEEDED,
     "FAILED": Cause.TOOL_ERROR,
@@ -49,9 +54,19 @@ _OUTCOMES: dict[str, Outcome] = {
     "REQUEUED": Cause.ABORTED,  # in sacct; squeue shows it of a job that is to run again
 }
 _ABBREVIATIONS = {
-    **{"CD": "COMPLETED", "F": "FAILED", "CA": "CANCELLED", "TO": "TIMEOUT", "PR": "PREEMPTED"},
-    **{"OOM": "OUT_OF_MEMORY", "NF": "NODE_FAIL", "BF": "BOOT_FAIL", "DL": "DEADLINE"},
-    **{"RQ": "REQUEUED", "PD": "PENDING", "R": "RUNNING", "S": "SUSPENDED"},
+    "CD": "COMPLETED",
+    "F": "FAILED",
+    "CA": "CANCELLED",
+    "TO": "TIMEOUT",
+    "PR": "PREEMPTED",
+    "OOM": "OUT_OF_MEMORY",
+    "NF": "NODE_FAIL",
+    "BF": "BOOT_FAIL",
+    "DL": "DEADLINE",
+    "RQ": "REQUEUED",
+    "PD": "PENDING",
+    "R": "RUNNING",
+    "S": "SUSPENDED",
 }
 
 # Slurm keeps its own error numbers where a signal would be. No real signal is above 64.
@@ -63,13 +78,16 @@ _LAST_SIGNAL = 64
 _WARNINGS = {10: "SIGUSR1", 12: "SIGUSR2", 24: "SIGXCPU"}
 _WARNING_SECONDS = 600
 
-# Only the start of a line that Slurm wrote counts, so that a tool may talk about memory.
-_SLURM_SAYS = r"(?m)^(?:\[[^\]\n]*\] ?)?(?:slurmstepd[\w.-]*: |srun: )?error: .*?"
+# Only a line that names this very job counts: a tool may talk of memory, and a file may be shared.
 _OOM_LINE = re.compile(
-    _SLURM_SAYS + r"(Detected \d+ oom[-_]kill event|task[s\d ,-]+: Out Of Memory"
-    r"|exceeded (?:virtual )?memory limit \(\d+ > \d+\)|Exceeded job memory limit)"
+    r"error: (?P<words>Detected \d+ oom[-_]kill event(?:\(s\)|s)? in "
+    r"(?:StepId=|step )(?P<id>\d+)\.\w+)"
 )
-_KILL_LINE = re.compile(_SLURM_SAYS + r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ (.*?)\*\*\*")
+_OVER_LIMIT_LINE = re.compile(
+    r"error: (?P<words>(?:StepId=|Step |Job )(?P<id>\d+)(?:\.\w+)? "
+    r"exceeded (?:virtual )?memory limit \(\d+ > \d+\))"
+)
+_KILL_LINE = re.compile(r"error: \*\*\* JOB (?P<id>\d+) ON \S+ CANCELLED AT (?P<words>[^*\n]*)")
 _KILLED_FOR = {
     "DUE TO TIME LIMIT": "TIMEOUT",
     "DUE TO PREEMPTION": "PREEMPTED",
@@ -93,22 +111,24 @@ def is_over(state: str) -> bool:
     return state_name(state) in _OUTCOMES
 
 
-def state_in_output(stderr: str) -> str | None:
+def state_in_output(stderr: str, job_id: str) -> str | None:
     """Return the state that Slurm announced in the job's output as it killed it, if it did."""
-    if not (lines := _KILL_LINE.findall(stderr)):
+    if (words := _written(_KILL_LINE, stderr, job_id)) is None:
         return None
-    return next((state for why, state in _KILLED_FOR.items() if why in lines[-1]), "CANCELLED")
+    return next((state for why, state in _KILLED_FOR.items() if why in words), "CANCELLED")
 
 
-def ending(
-    job: Row, steps: Sequence[Row] = (), *, attempt: int, stderr: str | None = None, **more: Any
-) -> Ending | None:
-    """Return how the job ended, or None if it has not. *more* are other fields of the ending."""
+def ending(job: Row, steps: Sequence[Row] = (), *, attempt: int, **more: Any) -> Ending | None:
+    """Return how the job ended, or None if it has not.
+
+    *more* are other fields of the ending. Given *external_id* and *stderr*, Slurm's lines are read.
+    """
     outcome = _OUTCOMES.get(state_name(job.state))
     if outcome is None:
         return None
     status, signal = _codes(job.exit_code)
-    outcome, detail, inferred = _look_closer(job, steps, outcome, signal, stderr or "")
+    output = _Output(more.get("stderr") or "", more.get("external_id") or "")
+    outcome, detail, inferred = _look_closer(job, steps, outcome, signal, output)
     peak = max((row.peak_bytes or 0 for row in (job, *steps)), default=0)
     evidence: dict[str, Any] = {
         "attempt": attempt,
@@ -117,15 +137,15 @@ def ending(
         "elapsed": None if job.elapsed_seconds is None else timedelta(seconds=job.elapsed_seconds),
         "message": f"{job.state}; {detail}" if detail else job.state,
         "inferred": inferred,
-        "stderr": stderr,
     }
     if outcome is Result.SUCCEEDED:
-        return Exited(**evidence | {"exit_code": 0} | more)
-    if outcome is Cause.TOOL_ERROR:
+        evidence.update(exit_code=0)
+    elif outcome is Cause.TOOL_ERROR:
         # Until 25.11 sacct takes 128 off a status, so a failure can show as 0:0.
-        codes = {"exit_code": status or None, "signal": signal or None, "ok": False}
-        return Exited(**evidence | codes | more)
+        evidence.update(exit_code=status or None, signal=signal or None, ok=False)
     evidence |= more
+    if outcome in (Result.SUCCEEDED, Cause.TOOL_ERROR):
+        return Exited(**evidence)
     if outcome is Cause.OOM:
         return OutOfMemory(**evidence)
     if outcome is Cause.WALLTIME:
@@ -136,71 +156,78 @@ def ending(
 
 
 def _look_closer(
-    job: Row, steps: Sequence[Row], outcome: Outcome, signal: int, stderr: str
+    job: Row, steps: Sequence[Row], outcome: Outcome, signal: int, output: _Output
 ) -> _Finding:
     if outcome is Result.CANCELLED:
-        return _cancelled(job, steps, stderr)
+        return _cancelled(job, steps, output)
     # Preemption and a lost node never grow memory, whatever a step had met with before.
     if outcome not in (Result.SUCCEEDED, Cause.TOOL_ERROR, Cause.WALLTIME):
         return _Finding(outcome)
-    if found := _oom_kill(job, steps, stderr):
+    if found := _oom_kill(job, steps, output):
         return found
     if outcome is Cause.TOOL_ERROR:
-        return _failed(job, steps, signal)
+        return _failed(job, steps, signal, output)
     return _Finding(outcome)
 
 
-def _cancelled(job: Row, steps: Sequence[Row], stderr: str) -> _Finding:
+def _cancelled(job: Row, steps: Sequence[Row], output: _Output) -> _Finding:
     """A person's cancel stands, whatever went wrong first: the job must not be run again."""
     by = job.state.strip().partition(" by ")[2]
-    if by in ("", "0") and (found := _polled_over_limit(job, steps)):
+    if by in ("", "0") and (found := _polled_over_limit(job, steps, output)):
         return found
     if not by and not job.state.endswith("+") and job.nodes == NO_NODES:
         return _Finding(Cause.ABORTED, "Slurm gave it up before it started")
-    earlier = _oom_kill(job, steps, stderr)
+    earlier = _oom_kill(job, steps, output)
     return _Finding(Result.CANCELLED, f"before that, {earlier.detail}" if earlier else "")
 
 
-def _failed(job: Row, steps: Sequence[Row], signal: int) -> _Finding:
+def _failed(job: Row, steps: Sequence[Row], signal: int, output: _Output) -> _Finding:
     if job.nodes == NO_NODES:
         return _Finding(Cause.REJECTED, "it was given no node")
     if signal == _NO_OUTPUT_FILE_CODE:
         return _Finding(Cause.ABORTED, "Slurm could not open the job's output file")
     if signal > _LAST_SIGNAL:
         return _Finding(Cause.ABORTED, f"Slurm could not launch it (code {job.exit_code})")
-    if found := _polled_over_limit(job, steps):
+    if found := _polled_over_limit(job, steps, output):
         return found
     for step in steps:
         if state_name(step.state) == "TIMEOUT":
             return _Finding(Cause.WALLTIME, f"step {step.step} reached its time limit")
-    timed = job.limit_seconds and job.elapsed_seconds is not None
-    if signal in _WARNINGS and timed:
-        left = (job.limit_seconds or 0) - (job.elapsed_seconds or 0)
+    if signal in _WARNINGS and job.limit_seconds and job.elapsed_seconds is not None:
+        left = job.limit_seconds - job.elapsed_seconds
         if left <= _WARNING_SECONDS:
             detail = f"{_WARNINGS[signal]} ended it {max(left, 0)} s before its time limit"
             return _Finding(Cause.WALLTIME, detail, inferred=True)
     return _Finding(Cause.TOOL_ERROR)
 
 
-def _oom_kill(job: Row, steps: Sequence[Row], stderr: str) -> _Finding | None:
+def _oom_kill(job: Row, steps: Sequence[Row], output: _Output) -> _Finding | None:
     for step in steps:
         if state_name(step.state) == "OUT_OF_MEMORY":
             return _Finding(Cause.OOM, f"step {step.step} ran out of memory")
     if _OOM_CODE in (_codes(job.exit_code)[1], _codes(job.derived_exit_code)[1]):
         return _Finding(Cause.OOM, "a step ran out of memory")
-    if stderr and (line := _OOM_LINE.search(stderr)):
-        return _Finding(Cause.OOM, f'Slurm wrote "{line[1]}"')
+    if words := _written(_OOM_LINE, *output):
+        return _Finding(Cause.OOM, words)
     return None
 
 
-def _polled_over_limit(job: Row, steps: Sequence[Row]) -> _Finding | None:
+def _polled_over_limit(job: Row, steps: Sequence[Row], output: _Output) -> _Finding | None:
     """Without cgroups, Slurm's own user cancels a step that it finds over the limit."""
+    if words := _written(_OVER_LIMIT_LINE, *output):
+        return _Finding(Cause.OOM, words)
     for step in steps:
         over = job.memory_bytes and (step.peak_bytes or 0) > job.memory_bytes
         if over and state_name(step.state) == "CANCELLED":
             sizes = f"{Size(step.peak_bytes or 0)} of {Size(job.memory_bytes or 0)}"
             return _Finding(Cause.OOM, f"step {step.step} was killed using {sizes}", inferred=True)
     return None
+
+
+def _written(line: re.Pattern[str], stderr: str, job_id: str) -> str | None:
+    if not stderr:
+        return None
+    return next((found["words"] for found in line.finditer(stderr) if found["id"] == job_id), None)
 
 
 @lru_cache(maxsize=1024)

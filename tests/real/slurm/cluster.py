@@ -57,7 +57,7 @@ class Cluster:
         shutil.rmtree(self.directory)
 
     def start(self, *command, env=(), **options):
-        """Start a command inside, as root, with `lifecycle` on its path. It ends with the cluster."""
+        """Start a command inside, as root, with `lifecycle` on its path."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LIFECYCLE_")}
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
