@@ -122,4 +122,6 @@ def _string(text: str) -> str:
         return f"'{text}'"
     # JSON's escapes are TOML's too. What else cannot be shown is escaped for the terminal's sake.
     escaped = json.dumps(text, ensure_ascii=False)
+    if escaped.isprintable():
+        return escaped
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped)

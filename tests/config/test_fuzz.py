@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid
 
 SCALE = int(os.environ.get("FUZZ_SCALE", 1))
 SEED = int(os.environ.get("FUZZ_SEED", 0))
-MAX_CPU_SECONDS = 2
+MAX_CPU_SECONDS = 10  # generous, since tracing memory slows an input of 1 MB tenfold
 MAX_BYTES = 64 * 2**20
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/policy.toml").read_text()
