@@ -13,10 +13,10 @@ from pathlib import Path
 
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
-from lifecycle.core.units import Size
+from lifecycle.core.units import Size, show_duration
 from lifecycle.core.vocabulary import Cause
 from lifecycle.core.wording import describe_failure
-from lifecycle.report.text import safe, show_span
+from lifecycle.report.text import safe
 from lifecycle.runners.attempt_files import AttemptFiles
 from lifecycle.runners.local.runner import Input
 
@@ -136,7 +136,7 @@ def _retry_in_words(job: Job, attempt: Attempt) -> str:
 
 
 def _wait(start: datetime | None, end: datetime | None) -> str:
-    return f" in {show_span(end - start)}" if start and end and end > start else ""
+    return f" in {show_duration(end - start)}" if start and end and end > start else ""
 
 
 def _write(descriptor: int, data: bytes) -> None:

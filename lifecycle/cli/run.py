@@ -13,7 +13,6 @@ import click
 from lifecycle.cli import handling, new_job
 from lifecycle.cli.options import open_existing, store_option
 from lifecycle.cli.passthrough import Relay, fill_closed_streams, repeatable_input, tell
-from lifecycle.cli.submit import submit as submit
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
 from lifecycle.core.events import CancelRequested
 from lifecycle.core.job import Job
@@ -22,6 +21,7 @@ from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted, with_words
 from lifecycle.handler import Handler, Runner
 from lifecycle.handler.handler import holder_of
+from lifecycle.handler.process import this_host
 from lifecycle.handler.registry import Registry, runner_name
 from lifecycle.journal import Journal, logs_of
 from lifecycle.runners.attempt_files import AttemptFiles
@@ -103,15 +103,22 @@ class _Run:
             raise LifecycleError(f"job {quoted(self._id)} has no command: its own host runs it")
         if resumed and not found.verdict:
             tell(f"resuming job {self._id}, which is {found.phase.replace('_', ' ')}")
+        if found.host not in (None, this_host()):
+            tell(f"its attempt is on {found.host}, so only a handler or a run there can move it")
         relay = Relay(found, self._work)
-        self._handler.run(until=lambda: self._is_over(relay))
-        if self._signal in (signal.SIGTERM, signal.SIGHUP) and not relay.job.verdict:
-            relay.tell(f"job {self._id} goes on. Resume with: {self._resume}")
-            return _SIGNALLED + self._signal
+        while not self._is_over(relay):
+            if self._signal in (signal.SIGTERM, signal.SIGHUP):
+                relay.tell(f"job {self._id} goes on. Resume with: {self._resume}")
+                return _SIGNALLED + self._signal
+            self._handler.run(until=lambda: self._is_over(relay))
         self._handler.close()  # a slow reader is no reason to hold on to the job
         relay.finish()
-        if relay.error:
+        if isinstance(relay.error, BrokenPipeError):
             raise relay.error
+        if relay.error:
+            raise LifecycleError(
+                f"Cannot pass the output on: {relay.error.strerror}. See: {self._replay}"
+            )
         self._tell_verdict(relay, relay.job, already=found.verdict is not None)
         if relay.job.phase is Phase.SUCCEEDED:
             return 0
@@ -119,8 +126,7 @@ class _Run:
 
     def _on_signal(self, number: signal.Signals) -> None:
         self._signal = number
-        if number is not signal.SIGINT:
-            self._handler.stop()
+        self._handler.stop()
 
     def _is_over(self, relay: Relay) -> bool:
         self._patience.check()

@@ -36,6 +36,7 @@ _OTHERS_TURN = timedelta(seconds=2)
 _SHORTEST_SLEEP_SECONDS = 0.01
 _LONGEST_SLEEP_SECONDS = 0.5
 _CHORE_THREADS = 32
+_LONG_LINE = 1_000
 
 Line = OrderedDict[str, Held]
 
@@ -150,7 +151,9 @@ class Handler:
         crowded = any(map(_head, self._lines.values())) and any(
             other.host != holdings.holder.host for other in holdings.others
         )
-        if (renewed or not crowded) and not self._others_turn.covers(now):
+        sated = crowded or sum(map(len, self._lines.values())) >= _LONG_LINE
+        # Even then some claims go on, or a dead handler's jobs and other runners' would starve.
+        if (renewed or not sated) and not self._others_turn.covers(now):
             self._moved |= holdings.claim(self._only)
         self._moved |= holdings.refresh()
         if self._only is not None:
@@ -158,7 +161,7 @@ class Handler:
         spare = []
         if crowded:
             spare += [held for line in self._lines.values() for held in list(line.values())[1:]]
-        if renewed and holdings.others and (stranded := list(filter(_is_stranded, holdings))):
+        if renewed and holdings.others and (stranded := [h for h in holdings if h.stranded]):
             spare += stranded
             self._others_turn = Span(now, _OTHERS_TURN)
         if ids := [held.job.id for held in spare if not (held.lost or held.job.host or held.chore)]:
@@ -280,6 +283,7 @@ class Handler:
         down = self._unavailable[job.policy]
         self._update(held, self._journal.map(job.id, unavailable=down, _lease=held.lease))
         if held.job.phase is Phase.BLOCKED:
+            held.stranded = True
             held.trouble.begin(self._journal.now())
 
     def _submit(self, held: Held, action: Submit) -> None:
@@ -386,14 +390,10 @@ def _may_be_alive(job: Job) -> bool:
     return bool(job.strays or (job.attempts and job.attempts[-1].may_be_alive))
 
 
-def _is_stranded(held: Held) -> bool:
-    return held.stranded or held.job.phase is Phase.BLOCKED
-
-
 def _is_at_rest(held: Held) -> bool:
     """Clean-up that has failed may go on failing for days, so it keeps no handler busy."""
     job = held.job
-    if held.chore or _is_stranded(held):
+    if held.chore or held.stranded:
         return not held.chore
     if job.verdict is None or job.strays:
         return False

@@ -58,7 +58,7 @@ class Held:
         self.job = job
         self.wake_at = job.wake_at
         self.in_line = False  # it waits for room on this machine
-        self.stranded = False  # it needs a runner that this handler lacks
+        self.stranded = False  # we cannot move it, though another handler might
         self._due = None
         self.trouble.reset()
 

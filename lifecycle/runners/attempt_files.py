@@ -10,7 +10,6 @@ A claim outlives its job, since it is what stops a submission that arrives late.
 
 import errno
 import hashlib
-import math
 import os
 import re
 import shutil
@@ -105,29 +104,8 @@ class AttemptFiles:
         return tail_of(self.stderr)
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """Return what the tool gets on top of *environ*. It may hold secrets: never store it.
-
-        Raises PolicyError if a ``${env:NAME}`` is not set, or a variable cannot be passed on.
-        """
-        attempt = self.job.attempt(self.attempt)
-        assert attempt
-        assert attempt.destination
-        given = attempt.resources
-        ours = {
-            "JOB": self.job.id,
-            "ATTEMPT": self.attempt,
-            "DESTINATION": attempt.destination.id,
-            "SCRATCH": self.scratch,
-            "MEMORY_MIB": given.memory and given.memory.mib,
-            "WALLTIME_SECONDS": given.walltime and math.ceil(given.walltime.total_seconds()),
-            "CORES": given.cores or 1,
-            "GPUS": given.gpus,
-        }
-        env = {name: resolve_env(text, environ) for name, text in attempt.destination.env.items()}
-        for name, value in env.items():
-            if not name or "=" in name or "\0" in name + value:
-                raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
-        return env | {f"LIFECYCLE_{k}": str(v) for k, v in ours.items() if v is not None}
+        scratch = {"LIFECYCLE_SCRATCH": str(self.scratch)}
+        return attempt_environment(self.job, self.attempt, environ) | scratch
 
     def stage(self, action: Stage) -> None:
         """See that an input exists, or that an output is home. Raises OSError."""
@@ -183,6 +161,21 @@ class WorkDirectory:
             return None
         _remove(scratch)
         return Released(attempt=action.attempt, resource=action.resource, node=action.node)
+
+
+def attempt_environment(job: Job, number: int, environ: Mapping[str, str]) -> dict[str, str]:
+    """Return what the tool gets on top of *environ*. It may hold secrets: never store it.
+
+    Raises PolicyError if a ``${env:NAME}`` is not set, or a variable cannot be passed on.
+    """
+    attempt = job.attempt(number)
+    assert attempt
+    assert attempt.destination
+    env = {name: resolve_env(text, environ) for name, text in attempt.destination.env.items()}
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
+    return env | job.variables(number)
 
 
 def tail_of(path: Path) -> str | None:

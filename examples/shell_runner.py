@@ -1,0 +1,91 @@
+"""A whole runner: it runs each attempt under /bin/sh, detached, and with no limits.
+
+Try it with: python examples/shell_runner.py
+"""
+
+import fcntl
+import os
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from lifecycle import Handler, Journal, Policy, events
+
+# The tool starts only if this shell is the first to claim the token.
+SCRIPT = """
+ln -s $$ "$0/claim" || exit
+{ "$@" >"$0/output" 2>&1; echo $? >"$0/new"; mv "$0/new" "$0/status"; } &
+"""
+
+
+class ShellRunner:
+    def __init__(self, work):
+        self.work = Path(work).absolute()
+
+    def lacks_room(self, job, action):
+        return None  # there is always room; having this method ties attempts to this machine
+
+    def submit(self, job, action, token):
+        folder = self.work / token
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # held for as long as a process inherits it
+            subprocess.run(
+                ["/bin/sh", "-c", SCRIPT, folder, *job.created.command],
+                cwd=job.created.directory,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+        return self._settle(action.attempt, token)
+
+    def find(self, job, action):
+        return self._settle(action.attempt, action.token)
+
+    def poll(self, watched):
+        for job, action in watched:
+            which = {"attempt": action.attempt, "external_id": action.external_id}
+            status = self.work / action.token / "status"
+            if self._is_alive(action.token):
+                yield job.id, events.Started(**which)
+            elif status.exists():
+                yield job.id, events.Exited(**which, exit_code=int(status.read_text()))
+            else:  # if the job was being cancelled, the library knows that this is why
+                yield job.id, events.Aborted(**which, message="its shell was killed")
+
+    def kill(self, job, action):
+        if self._is_alive(action.token):
+            os.killpg(int(action.external_id), signal.SIGKILL)
+
+    def _settle(self, attempt, token):
+        """Claim the token, so that a late shell cannot, or learn which shell already has."""
+        claim = self.work / token / "claim"
+        claim.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            claim.symlink_to("nobody")
+        if (shell := os.readlink(claim)) == "nobody":
+            return events.NotSubmitted(attempt=attempt, token=token)
+        return events.Submitted(attempt=attempt, external_id=shell, token=token)
+
+    def _is_alive(self, token):
+        with (self.work / token / "lock").open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+
+if __name__ == "__main__":
+    policy = Policy(
+        destinations={"here": {"runner": "shell"}},
+        rules=[{"cause": "tool_error", "retries": 1}],
+    )
+    with tempfile.TemporaryDirectory() as work, Journal.open("memory:") as journal:
+        fails_once = ["sh", "-c", "test -e tried || { touch tried; exit 1; }"]
+        journal.create("42", policy, command=fails_once, directory=work)
+        with Handler(journal, {"shell": ShellRunner(work)}) as handler:
+            handler.run(until=lambda: handler.idle)
+        job = journal.get("42")
+        print(job.phase, "after", len(job.attempts), "attempts")

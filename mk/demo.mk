@@ -1,0 +1,3 @@
+.PHONY: demo
+demo: $(ENV)
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh

@@ -1,0 +1,13 @@
+import pytest
+
+from lifecycle.journal import logs_of
+from lifecycle.testing import check_invariants
+from tests.handler.site import Site
+
+
+@pytest.fixture
+def site():
+    site = Site()
+    yield site
+    for _, (_, entries) in zip(range(5), logs_of(site.journal).scan(lambda _: None), strict=False):
+        check_invariants(entries)
