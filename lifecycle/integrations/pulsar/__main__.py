@@ -1,0 +1,3 @@
+from lifecycle.integrations.pulsar.launcher import main
+
+main()
