@@ -78,7 +78,7 @@ class Patience:
         if self._handler.outage is None:
             self._fine_at = time.monotonic()
         elif time.monotonic() - self._fine_at > _PATIENCE_SECONDS:
-            raise StoreError(f"{self._handler.outage}\n{self._way_on}")
+            raise StoreError(f"The store has not come back in a minute. {self._way_on}")
 
 
 class _SafeFormatter(logging.Formatter):

@@ -49,7 +49,7 @@ class Registry:
         down: dict[str, str] = {}
         names: dict[str, None] = {}
         for destination in policy.candidates(None):
-            if destination.mapper and not destination.runner:
+            if destination.mapper:  # its answer brings the runner
                 continue
             if why := self.why_absent(name := runner_name(destination)):
                 down[destination.id] = why

@@ -276,6 +276,14 @@ def test_a_job_is_blocked_while_its_destination_is_down(site):
     assert site["a"].phase == "running"
 
 
+def test_a_mappers_destination_needs_no_runner_of_its_own(site):
+    destinations = {"choose": {"runner": "dynamic", "mapper": "m"}, "cluster": {"runner": "fake"}}
+    site.submit("a", policy=Policy(destinations=destinations), destination="choose")
+    journal = Journal(site.store, clock=lambda: site.now, mappers={"m": lambda job: "cluster"})
+    settle(Handler(journal, {"fake": site.scheduler}))
+    assert site.scheduler.ran == [("a", 1)]
+
+
 def test_runners_come_from_the_host_or_an_entry_point_and_never_from_a_policy(
     site, tmp_path, monkeypatch
 ):

@@ -244,6 +244,7 @@ def _ending(result: dict[str, Any], known: dict[str, Any]) -> e.Ending:
         evidence["message"] = _storable(result["message"])
     if "elapsed_seconds" in result:
         evidence["elapsed"] = timedelta(seconds=result["elapsed_seconds"])
+        evidence["cpu_time"] = timedelta(seconds=result["cpu_seconds"])
         evidence["peak_memory"] = Size(result["peak_bytes"])
     ending = e.BY_TAG[result["ending"]](**known, **evidence)
     assert isinstance(ending, e.Ending)

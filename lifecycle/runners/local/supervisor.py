@@ -79,14 +79,14 @@ class Supervisor:
             thread.join()
         if ending["ending"] == "exited":  # the last of its output may have found the disk full
             ending = self._interruption or ending
-        status = tool.returncode
+        status, usage = tool.returncode, resource.getrusage(resource.RUSAGE_CHILDREN)
         # In a cgroup, a tool can be killed before we have looked at it once.
-        largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        largest *= 1 if sys.platform == "darwin" else 1024
+        largest = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return ending | {
             "exit_code": status if status >= 0 else None,
             "signal": -status if status < 0 else None,
             "elapsed_seconds": elapsed,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "peak_bytes": max(self._peak_bytes, largest),
         }
 

@@ -1,0 +1,27 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
+
+
+def test_the_commands_of_running(tmp_path):
+    env = {k: v for k, v in os.environ.items() if not k.startswith("LIFECYCLE_")}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    script = "".join(blocks("running.md", "sh"))
+    said = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env, timeout=120)
+    assert said.split()[0] == b"CAGT"
+    assert said.split()[-2:] == [b"count", b"100"]
+
+
+def test_the_code_of_runners(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = blocks("runners.md", "python")
+    exec(code, names := {})
+    assert names["handler"].idle
