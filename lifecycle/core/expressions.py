@@ -5,6 +5,7 @@ A text is parsed with `ast` and compiled once into closures. Nothing is passed t
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -107,12 +108,27 @@ class Expression:
         return Expression, (self.text,)
 
 
+# Python reads "1if" and "\d", but warns; and a host may have made warnings into errors.
+_TOKEN = re.compile(
+    r"""(?P<name>[^\W\d]\w*)?(?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    r"|[^\W\d]\w*"
+    r"|(?P<number>0[xX][\da-fA-F_]+|0[oObB][\d_]+|\d[\d_.]*(?:[eE][-+]?[\d_]+)?[jJ]?)",
+    re.DOTALL,
+)
+
+
+def _respelled(token: re.Match[str]) -> str:
+    if token["string"] and "r" not in (token["name"] or "").lower():
+        return re.sub(r"""(\\[\n\\'"abfnrtvxNuU0-7])|\\""", lambda m: m[1] or "\\\\", token[0])
+    return f"{token[0]} " if token["number"] else token[0]
+
+
 def _parse(text: str) -> ast.expr:
     too_deep = PolicyError(f"is nested more than {MAX_DEPTH} deep.")
     if len(text) > MAX_CHARACTERS:
         raise PolicyError(f"is longer than the {MAX_CHARACTERS} characters allowed.")
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        tree = ast.parse(_TOKEN.sub(_respelled, text.strip()), mode="eval").body
     except (SyntaxError, ValueError) as error:
         problem = error.msg if isinstance(error, SyntaxError) else "it holds a forbidden character"
         raise PolicyError(

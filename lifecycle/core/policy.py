@@ -28,6 +28,8 @@ from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY, FrozenMap, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
 
+_MAX_MATCHED = 4_096
+
 
 @frozen(kw_only=True, slots=False, field_transformer=v.naming_errors)
 class Destination:
@@ -178,16 +180,26 @@ class Policy:
         merged = merged.overridden_by(asked)
         return replace(merged, preemptible=merged.preemptible or Preemptible.EITHER)
 
-    def entries_for(self, tool: str) -> list[Tool]:
+    def entries_for(self, tool: str) -> Sequence[Tool]:
         """Return the entries that match, in file order. Letter case is ignored, as in Galaxy."""
-        tool = tool.lower()
+        if (entries := self._matched.get(tool)) is None:
+            if len(self._matched) >= _MAX_MATCHED:
+                self._matched.clear()
+            entries = self._matched[tool] = self._match(tool.lower())
+        return entries
+
+    @cached_property
+    def _matched(self) -> dict[str, Sequence[Tool]]:
+        return {}
+
+    def _match(self, tool: str) -> Sequence[Tool]:
         matches = [
             index
             for length, by_prefix in self._tool_index.items()
             for index in by_prefix.get(tool[:length], ())
             if fnmatchcase(tool, self.tools[index].pattern.lower())
         ]
-        return [self.tools[index] for index in sorted(matches)]
+        return tuple(self.tools[index] for index in sorted(matches))
 
     def candidates(self, name: str | None) -> Sequence[Destination]:
         """Return the destination called *name*, or else those so tagged; with no name, all."""

@@ -177,3 +177,12 @@ def test_any_text_gives_a_small_value_or_a_policy_error(text):
         assert len(str(value)) < 2_000_000
         assert expression.holds(VARIABLES) is bool(value)
         assert expression.holds({"attempt": 2}) in (None, bool(value))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("1if 0else 2.5", 2.5), (r"'\d1if\n'", "\\d1if\n"), (r"r'\d'", "\\d"), ("0x1for 1", 31)],
+)
+def test_what_python_reads_with_a_warning_is_read_without_one(text, value):
+    assert Expression(text).evaluate({}) == value
