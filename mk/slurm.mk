@@ -5,4 +5,4 @@ install-slurm:
 
 # Most of the time goes in waiting for Slurm's clocks, so the workers outnumber the cores.
 test-slurm: $(ENV) install-slurm
-	$(BIN)/pytest -q -n 5 --dist loadfile tests/real/slurm
+	$(BIN)/pytest -q -n 6 --dist worksteal tests/real/slurm

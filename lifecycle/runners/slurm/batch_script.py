@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted, suggestion
-from lifecycle.core.policy import Policy
+from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.request import Resources
 from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
 from lifecycle.runners.slurm.policy import RUNNER
@@ -56,9 +57,10 @@ def read_batch_script(
         except PolicyError as error:
             raise LifecycleError(f"{name}: line {number}: {error}") from None
     request = _resources(flags)
-    request |= _placed(name, flags, policy)
-    request["tool"] = flags.get("job-name") or path.name
-    flags.setdefault("job-name", path.name)
+    request["tool"] = flags["job-name"] = flags.get("job-name") or path.name
+    if destination := _destination(name, flags, policy):
+        defaults = policy.request_for(request["tool"])
+        request = _cut_to(destination, defaults) | request | {"destination": destination.id}
     params = {flag: escape(value) or True for flag, value in flags.items()}
     request["params"] = params | _growing_gpus(flags, request.get("gpus"))
     return BatchScript((*interpreter, str(path), *arguments), request)
@@ -133,22 +135,31 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
         yield flag, value
 
 
-def _placed(name: str, flags: Flags, policy: Policy) -> dict[str, str]:
+def _destination(name: str, flags: Flags, policy: Policy) -> Destination | None:
     """Turn --partition into the destination that stands for it, where there is one."""
     if not flags.get("partition"):
-        return {}
+        return None
     own = [d for d in policy.destinations if d.runner == RUNNER and d.enabled]
-    by_partition = {str(d.params.get("partition", "")): d.id for d in reversed(own)}
+    by_partition = {str(d.params.get("partition", "")): d for d in reversed(own)}
     for partition in (flags["partition"], *flags["partition"].split(",")):
         if partition in by_partition:
             del flags["partition"]
-            return {"destination": by_partition[partition]}
+            return by_partition[partition]
     if "" in by_partition:  # that one leaves the partition to the job
-        return {"destination": by_partition[""]}
+        return by_partition[""]
     raise LifecycleError(
         f"{name}: no destination has the partition {quoted(flags['partition'])}. "
         f"{suggestion(flags['partition'], reversed(by_partition))}"
     )
+
+
+def _cut_to(destination: Destination, defaults: Resources) -> dict[str, Any]:
+    """A default that the script never asked for must not keep it out of its partition."""
+    return {
+        name: most
+        for name, most in destination.max.amounts()
+        if (amount := getattr(defaults, name)) is not None and amount > most
+    }
 
 
 def _resources(flags: Flags) -> dict[str, Any]:
@@ -173,7 +184,7 @@ def _resources(flags: Flags) -> dict[str, Any]:
     amounts = {
         "memory": memory and Size(memory),
         "walltime": said.seconds and timedelta(seconds=said.seconds),
-        "cores": said.cores_per_task,
+        "cores": said.cores_per_task or (1 if said.bytes_per_core else None),
         "gpus": gpus,
     }
     return {name: amount for name, amount in amounts.items() if amount}
