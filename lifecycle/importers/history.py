@@ -58,12 +58,13 @@ class History(NamedTuple):
 
 def place(
     name: str,
-    memory_bytes: int | None = None,
+    memory: Size | int | None = None,
     walltime: timedelta | None = None,
     cores: int | None = None,
     gpus: int | None = None,
 ) -> Destination | None:
     """Return where an attempt ran and with what. A zero means "no limit", which is no amount."""
+    memory_bytes = memory.bytes if isinstance(memory, Size) else memory
     if not (name or memory_bytes or walltime or cores or gpus):
         return None
     resources = replace(
@@ -100,7 +101,7 @@ def job_id(text: str) -> str:
 def qualified_id(history: History, format: str) -> str:
     """Return the id that the job takes if another has its own. It is the same in every import."""
     at = history.began_at
-    marks = history.labels.get("cluster"), at and f"{at:%Y%m%dT%H%M%SZ}"
+    marks = history.labels.get("cluster"), f"{at:%Y%m%dT%H%M%SZ}" if at else None
     return job_id(f"{history.id}@{'.'.join(filter(None, marks)) or format}")
 
 

@@ -63,7 +63,7 @@ class _Rewound(io.RawIOBase):
 
 
 class Input:
-    """An open source. *stream* gives its bytes, unpacked, from the start; *head* is the first few."""
+    """An open source. *stream* gives all its bytes, unpacked, and *head* is the first of them."""
 
     def __init__(self, name: str, file: IO[bytes], size: int | None = None) -> None:
         self.name = name

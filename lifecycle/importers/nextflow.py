@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from lifecycle.core import events as e
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.policy import Destination
-from lifecycle.core.units import Size, parse_duration, show
+from lifecycle.core.units import MAX_DURATION, Size, parse_duration, show
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause
 from lifecycle.importers.history import At, History, Run, place
 from lifecycle.importers.inputs import Input, UnreadableInput
@@ -30,7 +30,7 @@ _VOCABULARY = Vocabulary(_TELLING, _TELLING | _OTHERS, ("name", "tag", "script",
 
 _FIELDS = (
     "task_id,hash,native_id,name,status,exit,attempt,queue,cpus,memory,time,submit,start,complete,"
-    "realtime,peak_rss,error_action"
+    "realtime,%cpu,peak_rss,error_action"
 )
 _SETTING = f"In nextflow.config, set:\n  trace.fields = '{_FIELDS}'"
 
@@ -56,6 +56,7 @@ class _Row(NamedTuple):
     end: At
     elapsed: timedelta | None
     peak: Size | None
+    cpu_time: timedelta | None
     action: str
 
 
@@ -85,7 +86,7 @@ class Nextflow:
             tasks = _tasks(rows)
             if len(tasks) > 1 and len(rows) > len(tasks):
                 self._files[rows[0].order[0]].note(
-                    "some tasks share a name, so their retries were joined to them in order of time."
+                    "some tasks share a name, so retries were joined to them in order of time."
                 )
             for task in tasks:
                 yield History(name, task[0].process, list(_runs(task)))
@@ -139,15 +140,24 @@ def _parse(values: dict[str, str], file: int, line: int) -> tuple[str, _Row]:
         None if code == _NO_EXIT else code,
         attempt,
         values.get("nativeid"),
-        place(values.get("queue", ""), memory and memory.bytes, limit, cpus),
+        place(values.get("queue", ""), memory, limit, cpus),
         values.get("hostname", ""),
         submit,
         start,
         end,
         elapsed,
         peak if peak and peak.bytes else None,
+        _cpu_time(values.get("%cpu"), elapsed),
         values.get("erroraction", "").upper(),
     )
+
+
+def _cpu_time(percent: str | None, elapsed: timedelta | None) -> timedelta | None:
+    if percent is None or elapsed is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]{1,6})(?:[.,]([0-9]{1,20}))? ?%?", percent)):
+        raise bad("%cpu", percent, "a percentage like 46.6%")
+    return min(elapsed * (float(f"{match[1]}.{match[2] or 0}") / 100), MAX_DURATION)
 
 
 def _integer(text: str | None, name: str) -> int | None:
@@ -239,6 +249,7 @@ def _ending(row: _Row, number: int) -> e.Ending | None:
         "exit_code": code,
         "elapsed": row.elapsed,
         "peak_memory": row.peak,
+        "cpu_time": row.cpu_time,
     }
     if row.status == "ABORTED":
         return e.Stopped(message="Nextflow stopped it as the run ended", **evidence)

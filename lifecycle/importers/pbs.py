@@ -53,6 +53,7 @@ class _Record(NamedTuple):
     run_count: int | None = None
     peak: Size | None = None
     elapsed: timedelta | None = None
+    cpu_time: timedelta | None = None
 
 
 class Pbs:
@@ -113,18 +114,22 @@ def _parse(line: str) -> tuple[str, _Record | None]:
         return id, _Record(stamp, kind, text.strip())
     pairs = dict(_PAIR.findall(text))
     name = _NAME.search(text)
+    created, start, end = (moment(pairs.get(key, ""), key) for key in ("ctime", "start", "end"))
     return id, _Record(
         stamp,
         kind,
         intern(name[1].strip()) if name else "",
         labelled(_LABELS, tuple(pairs.get(key, "").strip("\"'") for key in _LABELS)),
         _destination(pairs.get("queue", ""), *(pairs.get(f"Resource_List.{k}") for k in _ASKED)),
-        *(moment(pairs.get(key, ""), key) for key in ("ctime", "start", "end")),
+        created,
+        start,
+        end,
         _hosts(pairs.get("exec_host", "")),
         _value(pairs, "Exit_status", _integer, "a number"),
         _value(pairs, "run_count", _integer, "a number"),
         _value(pairs, "resources_used.mem", pbs.parse_size, "a size like 756960kb"),
         _value(pairs, "resources_used.walltime", pbs.parse_time, "a duration like 02:03:04"),
+        _value(pairs, "resources_used.cput", pbs.parse_time, "a duration like 02:03:04"),
     )
 
 
@@ -154,8 +159,7 @@ def _destination(queue: str, *values: str | None) -> Destination | None:
     reading = read_resources({"Resource_List": listed}, "pbs")
     if reading.unread:
         raise NotUnderstood(f"Resource_List.{reading.unread[0]} is not an amount")
-    memory, *others = map(reading.resources.get, ("memory", "walltime", "cores", "gpus"))
-    return place(queue, memory and memory.bytes, *others)
+    return place(queue, **reading.resources)
 
 
 class _Job:
@@ -173,7 +177,8 @@ class _Job:
 
     def take(self, record: _Record) -> None:
         if record.kind in "DA":
-            return self._removed(record)
+            self._removed(record)
+            return
         self._name, self._labels = record.text or self._name, record.labels or self._labels
         self.created = self.created or record.created
         if exact := record.end or record.start or record.created:
@@ -241,6 +246,7 @@ class _Job:
             nodes=run.nodes,
             peak_memory=record.peak if record.peak and record.peak.bytes else None,
             elapsed=record.elapsed,
+            cpu_time=record.cpu_time or None,  # zero where the processes were out of its sight
         )
         self._close(ending, record.end or record.stamp - self._zone, retried=record.kind == "R")
 

@@ -131,7 +131,7 @@ class Reading:
         format = self._format or recognise(source)
         if format is None:
             raise UnreadableInput(
-                f"{source.name} is not sacct's output, a PBS accounting log, a Galaxy handler's log "
+                f"{source.name} is not sacct's output, a PBS accounting log, a Galaxy log "
                 f"or a Nextflow trace: it begins {quoted(_first_line(source))}. If it is one, "
                 f"give --format. {Sacct.advice}"
             )

@@ -110,7 +110,7 @@ def parse_size(text: str) -> Size | None:
 
 def parse_time(text: str) -> timedelta | None:
     """Read [[HH:]MM:]SS, where the hours may pass 24."""
-    if not re.fullmatch(r"[0-9]{1,8}|[0-9]{1,5}(:[0-9]{1,2}){1,2}", text):
+    if not re.fullmatch(r"[0-9]{1,10}|[0-9]{1,7}(:[0-9]{1,2}){1,2}", text):
         return None
     parts = reversed(text.split(":"))
     return timedelta(seconds=sum(int(part) * 60**place for place, part in enumerate(parts)))

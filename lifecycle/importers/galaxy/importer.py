@@ -63,7 +63,7 @@ class _File:
         self._news = news
         self._remarks = remarks
         self._rankings: dict[str, tuple[str, ...]] = {}  # by process and thread
-        self._states: dict[str, str] = {}  # by the scheduler's id
+        self._failed: dict[str, str] = {}  # jobs whose state the CLI runner will ask for, by its id
         self._may_go_on = False  # the last record may have more lines
         self._refused: list[News] | None = None  # the news that ends in a complaint's traceback
         self._broken_rule = 0  # the line that a rule's traceback follows
@@ -71,7 +71,8 @@ class _File:
 
     def take(self, number: int, line: str) -> None:
         if not (head := _HEAD.search(line, 0, _HEAD_LENGTH)):
-            return self._continue(line)
+            self._continue(line)
+            return
         _, level, time, thread = head.groups()
         at = moment(time, "the time")
         assert at is not None
@@ -83,24 +84,23 @@ class _File:
         if ranking := tpv_request(message):
             self._rankings[thread] = ranking
         elif state := _SCHEDULER_STATE.match(message):
-            self._states[state[1]] = state[2]
+            if job := self._failed.pop(state[1], None):
+                self._news[job].append(News(at, Said.STATE, state[1], (state[2],)))
         elif understood := understand(message):
             job, external_id, said, details = understood
-            self._add(self._news.setdefault(job, []), News(at, said, external_id, details), thread)
+            self._add(job, News(at, said, external_id, details), thread)
             self._may_go_on = level not in ("DEBUG", "INFO") or said is Said.SPECIFIED
 
-    def _add(self, known: list[News], news: News, thread: str) -> None:
+    def _add(self, job: str, news: News, thread: str) -> None:
+        known = self._news.setdefault(job, [])
         if news.said is Said.MAPPED:
             news = news._replace(details=news.details + self._rankings.pop(thread, ()))
             # A job that waits is mapped again every second, and only the last time counts.
             if known and known[-1].said is Said.MAPPED and known[-1].at <= news.at:
                 known.pop()
         known.append(news)
-        state = self._states.pop(news.external_id or "", None)
-        if state and news.said is Said.LEFT_FAILED:
-            known.append(news._replace(said=Said.STATE, details=(state,)))
-        elif state and news.external_id and news.said is not Said.LEFT:
-            self._states[news.external_id] = state
+        if news.said is Said.LEFT_FAILED and news.external_id:
+            self._failed[news.external_id] = job
         if news.said is Said.COMPLAINED:
             self._refused = known
 

@@ -87,7 +87,7 @@ _TPV_AMOUNTS = [
 
 
 def understand(message: str) -> tuple[str, str | None, Said, tuple[str, ...]] | None:
-    """Return the job, the scheduler's id, what is said and its details; or None if it is no news."""
+    """Return the job, the scheduler's id, what is said and its details, if it is news."""
     if tag := _TAG.match(message):
         for said, pattern in _TAGGED_PATTERNS:
             if match := pattern.match(message, tag.end()):

@@ -135,6 +135,7 @@ def rows_of(job: object, table: int, line: int) -> tuple[str, list[AnyRow]]:
         _time(job, "start"),
         _time(job, "end"),
         _number(job, "time", "elapsed"),
+        _cpu_seconds(job) or sum(map(_cpu_seconds, _list(job, "steps"))) or None,
         table,
     )
     return _id(job), [row, *(_step(step, table, line) for step in _list(job, "steps"))]
@@ -152,6 +153,11 @@ def _step(step: object, table: int, line: int) -> StepRow:
         table,
         line,
     )
+
+
+def _cpu_seconds(record: object) -> float:
+    whole, part = (_number(record, "time", "total", unit) for unit in ("seconds", "microseconds"))
+    return (whole or 0) + (part or 0) / 1e6
 
 
 def _id(job: object) -> str:

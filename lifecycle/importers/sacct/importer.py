@@ -49,7 +49,8 @@ class Sacct:
     def read(self, source: Input, remarks: Remarks) -> None:
         lines = source.head_lines()
         if _is_json(lines):
-            return self._read_json(source, remarks)
+            self._read_json(source, remarks)
+            return
         self._has_steps, self._lacking = False, {}
         table = Table(VOCABULARY, lambda names: self._bind(names, remarks), remarks)
         if not _has_header(lines) and (guess := guess_columns(lines)):

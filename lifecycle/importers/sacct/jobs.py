@@ -138,12 +138,17 @@ def _run(id: str, number: int, row: JobRow, steps: Sequence[StepRow]) -> Run:
     started = state != "PENDING" and bool(nodes or steps or elapsed or state in _RAN)
     if elapsed is None and started and row.start and row.end:
         elapsed = max((row.end - row.start) // _SECOND, 0)
-    memory, limit = given.memory and given.memory.bytes, given.walltime
+    memory, limit = given.memory.bytes if given.memory else None, given.walltime
     job = Row(
         row.state, row.exit_code, "", row.nodes, None, memory, elapsed,
         limit // _SECOND if limit else None, row.derived_exit_code,
     )  # fmt: skip
-    end = ending(job, [Row(s.state, "", s.step, "", s.peak_bytes) for s in steps], attempt=number)
+    end = ending(
+        job,
+        [Row(step.state, "", step.step, "", step.peak_bytes) for step in steps],
+        attempt=number,
+        cpu_time=timedelta(0, row.cpu_seconds) if row.cpu_seconds else None,
+    )
     if end and any(step.partial for step in steps) and not isinstance(end, OutOfMemory):
         # One task's peak beside the whole job's request would look like waste.
         end = evolve(end, peak_memory=None)

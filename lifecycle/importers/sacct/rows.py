@@ -10,7 +10,7 @@ LABELS = ("cluster", "user", "account", "qos")
 
 FIELDS = (
     "JobID,Cluster,User,Account,Partition,State,ExitCode,Reason,Submit,Start,End,Elapsed,"
-    "Timelimit,ReqMem,ReqCPUS,AllocTRES,MaxRSS,NTasks,TRESUsageInTot,NodeList,JobName"
+    "Timelimit,ReqMem,ReqCPUS,AllocTRES,TotalCPU,MaxRSS,NTasks,TRESUsageInTot,NodeList,JobName"
 )
 COMMAND = f"sacct -a -P --duplicates --noconvert -S now-7days -o {FIELDS}"
 
@@ -30,6 +30,7 @@ class JobRow(NamedTuple):
     start: datetime | None
     end: datetime | None
     elapsed_seconds: int | None
+    cpu_seconds: float | None
     table: int  # which header it was under
 
 

@@ -53,7 +53,7 @@ class RowParser:
         self._step = picker(names, "maxrss", "ntasks", "tresusageintot")
         self._job = picker(
             names, "jobname", "exitcode", "derivedexitcode", "reason", "submit", "end", "elapsed",
-            "elapsedraw",
+            "elapsedraw", "totalcpu",
         )  # fmt: skip
         self._labels = picker(names, *LABELS)
         self._asked = picker(
@@ -81,7 +81,7 @@ class RowParser:
                 intern(step), state, _time(start, "Start"), peak, partial, self._table, line
             )
         else:
-            name, code, derived, reason, submit, end, elapsed, seconds = self._job(cells)
+            name, code, derived, reason, submit, end, elapsed, seconds, cpu = self._job(cells)
             row = JobRow(
                 intern(name.strip()),
                 labelled(LABELS, self._labels(cells)),
@@ -95,6 +95,7 @@ class RowParser:
                 _time(start, "Start"),
                 _time(end, "End"),
                 _count(seconds, "ElapsedRaw") if seconds else _seconds(elapsed, "Elapsed"),
+                _cpu_seconds(cpu) if cpu else None,
                 self._table,
             )
             self._last_job = job
@@ -153,6 +154,16 @@ def _seconds(text: str, name: str) -> int | None:
     if text.count(":") != 2 or (seconds := parse_seconds(text)) is None:
         raise bad(name, text, "a duration like 1-02:03:04")
     return seconds
+
+
+def _cpu_seconds(text: str) -> float | None:
+    """Zero is what sacct prints when it has not gathered the time, or was given -X."""
+    whole, _, thousandths = text.strip().partition(".")
+    if not whole or text.endswith("+") or whole == "INVALID":
+        return None
+    if ":" not in whole or not re.fullmatch("[0-9]{0,6}", thousandths):
+        raise bad("TotalCPU", text, "a duration like 1-02:03:04 or 03:04.567")
+    return (parse_seconds(whole) or 0) + float(f"0.{thousandths}") or None
 
 
 def _count(text: str, name: str) -> int | None:

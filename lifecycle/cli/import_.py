@@ -1,0 +1,111 @@
+"""lifecycle import"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+
+import click
+
+from lifecycle.admin.export import import_export, is_export
+from lifecycle.admin.sources import is_store
+from lifecycle.cli.options import store_option
+from lifecycle.core.errors import LifecycleError, quoted
+from lifecycle.core.wording import counted
+from lifecycle.importers import FORMATS, Input, open_input, read_records
+from lifecycle.importers.storing import Stored, store_records
+from lifecycle.journal import Journal, logs_of
+from lifecycle.report.progress import progress_bar
+from lifecycle.report.text import json_line, safe
+
+_NAMED_JOBS = 5
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@store_option
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="Read the files as this. Default: tell by their content.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+def import_(files: tuple[str, ...], store: str, format: str | None, as_json: bool) -> None:
+    """Store the jobs in others' records, or in an export.
+
+    A FILE is the output of Slurm's sacct, a PBS accounting log, a Galaxy handler's log, a
+    Nextflow trace, or what "lifecycle export" wrote. It may be a gzip, or - for standard input.
+    Importing the same or an overlapping file again adds only what is new.
+
+    \b
+    Example:
+      sacct -a -P --duplicates -S now-1days -o ALL | lifecycle import -
+      lifecycle import --store galaxy.db handler_0.log handler_1.log.gz
+    """
+    stored = Stored()
+    with ExitStack() as stack:
+        progress = stack.enter_context(progress_bar())
+        exports: list[str | Input] = []
+        reading = read_records(_records(files, format, exports), format=format, progress=progress)
+        # All records are read before the first job comes, so a bad file leaves no new store.
+        found = reading.found()
+        first = list(islice(found, 1))
+        journal = stack.enter_context(Journal.open(store))
+        for export in exports:
+            with export if isinstance(export, Input) else open_input(export) as source:
+                done = import_export(journal, source.stream, source.name)
+            stored.include(
+                Stored(done.added, done.extended, done.unchanged, refused=done.differing)
+            )
+        stored.include(store_records(logs_of(journal), chain(first, found)))
+        name = logs_of(journal).store.name
+    for remark in (*reading.remarks(), *_remarks(stored)):
+        click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
+    counts = {"added": stored.added, "extended": stored.extended, "unchanged": stored.unchanged}
+    if as_json:
+        left_out = {"refused": stored.refused, "incomplete": stored.incomplete}
+        lines = {"lines_not_understood": reading.lines_not_understood}
+        click.echo(json_line(counts | left_out | lines))
+    else:
+        click.echo(
+            f"{safe(name)}: {counted(stored.added, 'job')} added, {stored.extended:,} extended, "
+            f"{stored.unchanged:,} already there."
+        )
+    if stored.refused:
+        raise LifecycleError(
+            f"{_some(stored.refused)} not imported, since the store has another log under the same "
+            "id. Import into another store with --store."
+        )
+
+
+def _records(
+    files: Sequence[str], format: str | None, exports: list[str | Input]
+) -> Iterator[Input]:
+    """Yield the files of records one by one, since there may be thousands, and set exports aside."""
+    for file in files:
+        if is_store(file):
+            raise LifecycleError(
+                "a store cannot be imported as it is. Pipe it from: lifecycle export --store STORE"
+            )
+        source = open_input(file)
+        if format or not is_export(source.head):
+            yield source
+        elif source.size is None or file == "-":  # a pipe can be read only once
+            exports.append(source)
+        else:
+            source.close()
+            exports.append(file)
+
+
+def _remarks(stored: Stored) -> Iterator[str]:
+    if stored.renamed:
+        yield f"{_some(stored.renamed)} named so because another job has the source's id."
+    if stored.incomplete:
+        yield (
+            f"{_some(stored.incomplete)} stored before without earlier attempts, which a log cannot "
+            "take later. To have them, import the oldest file first, or all at once, into a new store."
+        )
+
+
+def _some(ids: Sequence[str]) -> str:
+    named = ", ".join(map(quoted, ids[:_NAMED_JOBS])) + (", ..." if len(ids) > _NAMED_JOBS else "")
+    return f"{counted(len(ids), 'job')} ({named}) {'was' if len(ids) == 1 else 'were'}"

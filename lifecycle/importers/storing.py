@@ -1,0 +1,104 @@
+"""Putting others' records into a store, as often as one likes."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from attrs import Factory, define
+
+from lifecycle.core.errors import DamagedLog
+from lifecycle.importers.history import job_id, qualified_id, to_log
+from lifecycle.importers.merge import addition
+from lifecycle.importers.reading import Found
+from lifecycle.store.base import Append, Conflict
+from lifecycle.store.logs import Logs, Rows
+
+# One transaction: long enough to share a sync, short enough not to hold up other writers.
+_BATCH_JOBS = 400
+
+
+@define
+class Stored:
+    """What became of the jobs that were found."""
+
+    added: int = 0
+    extended: int = 0
+    unchanged: int = 0
+    renamed: list[str] = Factory(list)  # added under these ids, since other jobs have their own
+    incomplete: list[str] = Factory(list)  # their earlier attempts came too late to be appended
+    refused: list[str] = Factory(list)  # every id that they could take is another job's
+
+    def include(self, other: "Stored") -> None:
+        self.added += other.added
+        self.extended += other.extended
+        self.unchanged += other.unchanged
+        self.renamed += other.renamed
+        self.incomplete += other.incomplete
+        self.refused += other.refused
+
+
+def store_records(logs: Logs, records: Iterable[Found]) -> Stored:
+    """Append what the store lacks of each job."""
+    stored, records = Stored(), iter(records)
+    used: set[str] = set()  # two jobs of one reading never go to one log
+    while batch := list(islice(records, _BATCH_JOBS)):
+        while True:
+            plan = _Plan(logs, used)
+            for found in batch:
+                plan.add(found)
+            try:
+                if plan.appends:
+                    logs.store.append(*plan.appends)
+                break
+            except Conflict:
+                continue  # another writer came between
+        used |= plan.ids
+        stored.include(plan.stored)
+    return stored
+
+
+class _Plan:
+    def __init__(self, logs: Logs, used: set[str]) -> None:
+        self._logs = logs
+        self._used = used
+        self.ids: set[str] = set()
+        self.appends: list[Append] = []
+        self.stored = Stored()
+
+    def add(self, found: Found) -> None:
+        history, _, format = found
+        own = job_id(history.id)
+        qualified = qualified_id(history, format) if found.id == own else found.id
+        free = None
+        for id in (qualified, own):
+            if id in self.ids or id in self._used:
+                continue
+            if not (rows := self._logs.store.read(id)):
+                free = id
+            elif self._extend(id, rows, found):
+                return
+        if free is None:
+            self.stored.refused.append(found.id)
+            return
+        self.ids.add(free)
+        self.appends.append(self._logs.prepare(None, *to_log(history, free, format)))
+        self.stored.added += 1
+        if free != own:
+            self.stored.renamed.append(free)
+
+    def _extend(self, id: str, rows: Rows, found: Found) -> bool:
+        try:
+            stored = self._logs.fold(id, rows)
+        except DamagedLog:
+            return False
+        more = addition(stored, to_log(found.history, id, found.format))
+        if more is None:
+            return False
+        self.ids.add(id)
+        if more.entries:
+            self.appends.append(self._logs.prepare(stored.job, more.job, more.entries))
+            self.stored.extended += 1
+        else:
+            self.stored.unchanged += 1
+        if more.too_early:
+            self.stored.incomplete.append(id)
+        return True
