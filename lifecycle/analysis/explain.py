@@ -71,7 +71,8 @@ def fate(job: Job) -> str:
             return f"succeeded on {ordinal}{grown}{_setbacks(job)}"
         case Phase.FAILED:
             after = f" after {last.number} attempts" if last.number > 1 else ""
-            return with_words(f"failed{after}", why_ended(job))
+            why = (why_ended(job) or "").removeprefix("the tool failed: ")
+            return with_words(f"failed{after}", why)
         case Phase.BACKOFF if job.observed:
             return f"was requeued after attempt {last.number}{_why_requeued(last)}"
         case Phase.BACKOFF:
@@ -84,20 +85,18 @@ def fate(job: Job) -> str:
         case Phase.NEW | Phase.BLOCKED | Phase.CANCELLING | Phase.CANCELLED:
             return _fate_unplaced(job)
     doing = {
-        Phase.MAPPED: "is ready to submit",
-        Phase.STAGING_IN: "is staging the inputs of",
-        Phase.SUBMITTING: "is submitting",
-        Phase.QUEUED: "is queued for",
-    }.get(job.phase, "is running")
-    return with_words(f"{doing} attempt {last.number}{_where(last)}{_setbacks(job)}", job.reason)
+        Phase.MAPPED: "is ready to submit attempt {}",
+        Phase.STAGING_IN: "is staging the inputs of attempt {}",
+        Phase.SUBMITTING: "is submitting attempt {}",
+        Phase.QUEUED: "has attempt {} queued",
+    }.get(job.phase, "is running attempt {}")
+    return with_words(f"{doing.format(last.number)}{_where(last)}{_setbacks(job)}", job.reason)
 
 
 def _fate_unplaced(job: Job) -> str:
     match job.phase:
-        case Phase.CANCELLED if (job.reason or "").startswith(("cancelled", "deleted")):
-            return f"was {job.reason}"
         case Phase.CANCELLED:
-            return with_words("was cancelled", why_ended(job))
+            return f"was {cancellation(why_ended(job))}"
         case Phase.CANCELLING:
             by = f" by {job.cancel.who}" if job.cancel and job.cancel.who else ""
             return with_words(f"is being cancelled{by}", job.cancel.why if job.cancel else None)
@@ -109,6 +108,14 @@ def _fate_unplaced(job: Job) -> str:
         case Phase.SUCCEEDED:
             return "succeeded"
     return f"was reopened, and waits for {_next_attempt(job)}" if job.attempts else "is new"
+
+
+def cancellation(reason: str | None) -> str:
+    """Return "cancelled by root: ...", whether or not the reason has the verb already."""
+    verb, space, rest = (reason or "").partition(" ")
+    if verb.lower().rstrip(":") in ("cancelled", "deleted"):
+        return f"{verb.lower()}{space}{rest}"
+    return with_words("cancelled", reason)
 
 
 def why_ended(job: Job) -> str | None:
@@ -169,6 +176,11 @@ def show_span(span: timedelta) -> str:
     """Spell a measured time for a sentence, no more exactly than anyone cares for."""
     seconds = span.total_seconds()
     return show(timedelta(seconds=round(seconds, 2 if seconds < 1 else 1 if seconds < 10 else 0)))
+
+
+def kind_of(resource: str) -> str:
+    """Return the "scratch" of "scratch:/a/long/path", which is how runners name theirs."""
+    return resource.partition(":/")[0] or resource
 
 
 def owed_words(debt: Obligation) -> str:

@@ -8,8 +8,9 @@ from enum import StrEnum
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from lifecycle.analysis.explain import listed, owed_words, show_span
+from lifecycle.analysis.explain import cancellation, kind_of, listed, owed_words, show_span
 from lifecycle.analysis.explain_amounts import derivations, jumps
+from lifecycle.analysis.secrets import MASK
 from lifecycle.core import events as e
 from lifecycle.core.errors import quoted
 from lifecycle.core.evolve import begin, evolve
@@ -183,7 +184,7 @@ class _Teller:
         text = f"Mapped to {to.id}" if to.id else "Mapped"
         if to.runner and to.runner != to.id:
             text += f" ({to.runner})"
-        if event.mapper or event.by_host:
+        if event.mapper or (event.by_host and not before.observed):
             text += f" by mapper {quoted(event.mapper)}" if event.mapper else " by the host"
         return Told(text, Tone.DECISION, details)
 
@@ -197,11 +198,17 @@ def _pairs(table: Mapping[str, object]) -> str:
     )
 
 
+def _shell_word(word: str) -> str:
+    if "'" in word and not set(word) & set('"$`\\!'):
+        return f'"{word}"'
+    return word if word == MASK else shlex.quote(word)
+
+
 def _created(job: Job) -> Told:
     created = job.created
     facts = {
         "tool": created.tool,
-        "command": shlex.join(created.command).replace("'***'", "***"),
+        "command": " ".join(map(_shell_word, created.command)),
         "in": created.directory,
         "asked": ", ".join(f"{name} {show(amount)}" for name, amount in _asked(job)),
         "inputs": listed(created.inputs),
@@ -311,9 +318,8 @@ def _verdict(event: e.Verdict, job: Job) -> Told:
         return Told(with_words("Failed", event.reason), Tone.BAD, details)
     if isinstance(event, e.Succeeded):
         return Told(with_words("Succeeded", event.reason), Tone.GOOD)
-    if event.reason and event.reason.startswith(("cancelled", "deleted")):
-        return Told(event.reason[0].upper() + event.reason[1:], Tone.NOTICE)
-    return Told(with_words("Cancelled", event.reason), Tone.NOTICE)
+    text = cancellation(event.reason)
+    return Told(text[0].upper() + text[1:], Tone.NOTICE)
 
 
 def _act(event: e.Act, job: Job) -> Told:
@@ -352,7 +358,9 @@ def _other(event: e.Event) -> Told:
             amounts = [Detail(name, show(amount)) for name, amount in event.request.amounts()]
             return Told("The request follows the new policy's defaults", Tone.DECISION, amounts)
         case e.ResourceFact():
-            what = f"{event.resource} on {event.node}" if event.node else event.resource
+            # The whole name matters only to someone who has to clean up by hand.
+            what = event.resource if isinstance(event, e.ReleaseFailed) else kind_of(event.resource)
+            what += f" on {event.node}" if event.node else ""
             if isinstance(event, e.ReleaseFailed):
                 text = f"Try {event.try_number} to release {what} failed"
                 return Told(with_words(text, event.message), Tone.BAD)

@@ -24,10 +24,8 @@ _SECRET_KEY = re.compile(
 _PLACE_OF_SECRET = re.compile(r"[_.](file|path|dir)$")
 _REFERENCE = re.compile(r"\$\{[^{}]*\}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)([^\s/]{1,500})(?=@)")
-_KEYED = re.compile(
-    r"""(?<![\w.-])(?:(--[\w.-]{1,80})[ ](?!-)|([\w.-]{1,80})["']?(?:=|:[ ]))"""
-    r"""(?=((?i:bearer |basic )?(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s&;,"']+)))"""
-)
+_KEY = re.compile(r"""(?<![\w.-])(?:(--[\w.-]{1,80}) (?!-)|([\w.-]{1,80})["']?(?:=|: ))""")
+_VALUE = re.compile(r"""(?i:bearer |basic )?(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s&;,"']+)""")
 # A shorter value would be found in innocent text.
 _MIN_SOUGHT = 6
 _MAX_SOUGHT = 200
@@ -118,8 +116,11 @@ class _Masker:
         if "://" in text:
             text = _URL_PASSWORD.sub(lambda url: url[1] + self._hidden(url[2]), text)
         pieces, done = [], 0
-        for keyed in _KEYED.finditer(text):
-            if keyed.start() >= done and looks_secret(keyed[1] or keyed[2]):
-                pieces += [text[done : keyed.start(3)], self._hidden(keyed[3].strip("\"'"))]
-                done = keyed.end(3)
+        for key in _KEY.finditer(text):
+            is_secret = key.start() >= done and looks_secret(key[1] or key[2])
+            if is_secret and (value := _VALUE.match(text, key.end())):
+                # In prose, what follows "password: " is often no password. It is hidden only here.
+                hidden = MASK if key[0].endswith(": ") else self._hidden(value[0].strip("\"'"))
+                pieces += [text[done : key.end()], hidden]
+                done = value.end()
         return "".join(pieces) + text[done:] if pieces else text

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lifecycle.admin.sources import StoreSource
-from lifecycle.analysis.explain import listed, owed_words
+from lifecycle.analysis.explain import kind_of, listed, owed_words
 from lifecycle.analysis.filters import Filters, any_match
 from lifecycle.cli.choosing import Command, filter_options
 from lifecycle.cli.options import json_option, open_existing, store_option
@@ -89,7 +89,9 @@ def reopen(**options: Any) -> None:
 
 @click.command()
 @click.argument("jobs", metavar="[JOB]...", nargs=-1)
-@click.option("--resource", metavar="NAME", help="Waive only this resource.")
+@click.option(
+    "--resource", metavar="NAME", help="Waive only this resource, or this kind, such as scratch."
+)
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="Waive only this attempt's.")
 @_act_options
 def waive(resource: str | None, attempt: int | None, **options: Any) -> None:
@@ -106,13 +108,14 @@ def waive(resource: str | None, attempt: int | None, **options: Any) -> None:
 
     def plan(job: Job, by: dict[str, Any]) -> list[events.Act]:
         waiver = events.Waived(resource=resource, attempt=attempt, **by)
-        if not nodes:
+        if not nodes and resource is None:
             return [waiver]
-        owing = dict.fromkeys(debt.node for debt in job.waived_by(waiver))
+        owed = job.waived_by(events.Waived(attempt=attempt))
+        debts = job.waived_by(waiver) or [d for d in owed if kind_of(d.resource) == resource]
         return [
-            events.Waived(resource=resource, attempt=attempt, node=node, **by)
-            for node in owing
-            if any_match([node], nodes)
+            events.Waived(resource=debt.resource, attempt=debt.attempt, node=debt.node, **by)
+            for debt in debts
+            if not nodes or any_match([debt.node], nodes)
         ]
 
     narrowed = resource is not None or attempt is not None or nodes
