@@ -87,6 +87,8 @@ class Asked:
 
     def check(self) -> tuple[str, Policy | None]:
         """Return the id and the policy named, before there is a store to leave behind."""
+        if self.command and not self.command[0]:
+            raise click.UsageError("The command's name is empty. Is a variable unset?")
         if self.slurm:
             require_slurm()
         job_id = self.job

@@ -14,12 +14,15 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Self
 
+from attrs import evolve
+
 from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
 from lifecycle.core.admit import admit
 from lifecycle.core.errors import DamagedLog, LifecycleError, NotDue, StoreError, quoted
 from lifecycle.core.events import Event, Pending
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
+from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Phase
 from lifecycle.handler import process
@@ -60,7 +63,7 @@ class Handler:
         _is_gone: Callable[[Holder], bool] = process.is_gone,
     ) -> None:
         if lease < _ROUND:
-            raise LifecycleError("a lease must last at least 1 s")
+            raise LifecycleError(f"A lease of {show(lease)} is too short. Give 1s or more.")
         self.idle = False
         """Whether the last round left nothing that could move without outside help."""
         self.outage: StoreError | None = None
@@ -103,6 +106,8 @@ class Handler:
                     sleep = _SHORTEST_SLEEP_SECONDS
                 with suppress(Empty):
                     self._wake_ups.get(timeout=0 if moved else sleep)
+                    while True:  # one round answers them all
+                        self._wake_ups.get_nowait()
         finally:
             self._stopping = True
             self._threads.shutdown()
@@ -320,7 +325,10 @@ class Handler:
 
     def _acquire(self, held: Held, runner: Runner, action: Action) -> None:
         if isinstance(runner, Acquires):
-            self._record(held, *runner.acquires(held.job, action.attempt))
+            acquired = runner.acquires(held.job, action.attempt)
+            if isinstance(runner, RunsHere):  # so only a handler here can release it
+                acquired = [evolve(each, host=self._holdings.holder.host) for each in acquired]
+            self._record(held, *acquired)
 
     def _kill(self, held: Held, kills: Sequence[Kill]) -> None:
         try:

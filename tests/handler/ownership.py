@@ -123,6 +123,16 @@ class Ownership:
         settle(shared.handler("a", here))
         assert here.ran == [("1", 1), ("1", 2)]
 
+    def test_what_was_set_up_on_a_host_is_released_there(self, shared):
+        shared.submit("1")
+        here = Machine()
+        here.acquires = lambda job, attempt: [events.Acquired(attempt=attempt, resource="disk")]
+        here.submit = lambda job, action, token: events.NotSubmitted(attempt=1, token=token)
+        with shared.handler("a", here) as first:
+            first.round()
+        assert not shared.handler("b", Machine()).round()
+        assert shared.journal.get("1").host == "a"
+
     def test_closing_hands_jobs_back_and_leaves_them_running(self, shared):
         shared.submit("1")
         with shared.handler("a") as leaving:

@@ -75,10 +75,7 @@ class LocalRunner(WorkDirectory):
             and job.attempts[-1].resources.memory
         ):
             names.append(f"{_CGROUP}{self._cgroups / _cgroup_name(files)}")
-        return [
-            e.Acquired(attempt=attempt, resource=name, node=self._host, host=self._host)
-            for name in names
-        ]
+        return [e.Acquired(attempt=attempt, resource=name, node=self._host) for name in names]
 
     def release(self, job: Job, action: Release) -> e.Released | None:
         cgroup = _cgroup_in(action.resource, self.files(job, action.attempt))
