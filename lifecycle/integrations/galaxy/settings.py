@@ -2,6 +2,7 @@
 
 import logging
 import os.path
+import re
 from typing import Any
 
 from attrs import frozen
@@ -28,13 +29,9 @@ def read_settings(config: Any) -> Settings:
     mode = given.get("lifecycle_mode", "observe").lower()
     if mode not in _MODES:
         raise _mistake("lifecycle_mode", f"{quoted(mode)} is no mode. {suggestion(mode, _MODES)}")
-    store = given.get("lifecycle_store", "lifecycle.db")
-    if ":" not in store and "=" not in store:
-        store = os.path.join(config.data_dir, os.path.expanduser(store))
+    store = _store(given.get("lifecycle_store", "lifecycle.db"), config.data_dir)
     if mode == "observe":
         return Settings(store, None)
-    if "memory:" in store:
-        raise _mistake("lifecycle_store", "a store in memory forgets at a restart. Name a file.")
     if named := given.get("lifecycle_policy"):
         path = os.path.join(config.config_dir, os.path.expanduser(named))
     else:
@@ -45,6 +42,17 @@ def read_settings(config: Any) -> Settings:
     return Settings(store, located.policy, own_policy=bool(named))
 
 
+def _store(given: str, data_dir: str) -> str:
+    """Refuse here what could never open, which would otherwise look like a store that is down."""
+    if given in ("memory:", "memory://", ":memory:"):
+        raise _mistake("lifecycle_store", "a store in memory forgets at a restart. Name a file.")
+    if re.match(r"(?i)(postgres(ql)?(\+\w+)?://|sqlite:///)", given):
+        return given
+    if re.search(r"://|(^|\s)(host|dbname|password)\s*=", given):
+        raise _mistake("lifecycle_store", 'give a file\'s path, or "postgresql://HOST/DATABASE".')
+    return os.path.join(data_dir, os.path.expanduser(given))
+
+
 def _given(config: Any) -> dict[str, str]:
     given = {}
     for key, value in config.config_dict.items():
@@ -52,9 +60,10 @@ def _given(config: Any) -> dict[str, str]:
             continue
         if key not in _KEYS:
             raise _mistake(key, f"there is no such key. {suggestion(key, _KEYS)}")
-        if not isinstance(value, str) or not value.strip():
-            raise _mistake(key, f"{quoted(value)} says nothing. Give text, or remove the key.")
-        given[key] = value.strip()
+        if not isinstance(value, str):
+            raise _mistake(key, f"{quoted(value)} is not text. Give text, or remove the key.")
+        if value.strip():
+            given[key] = value.strip()
     return given
 
 

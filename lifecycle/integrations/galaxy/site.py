@@ -30,6 +30,7 @@ class Site:
         self._round = max(float(app.config.job_handler_monitor_sleep), _SHORTEST_ROUND)
         self._started = threading.Event()
         _check_rule(app, settings)
+        _check_destinations(app, settings)
         policy = settings.policy
         connection = Connection(
             settings.store,
@@ -46,8 +47,6 @@ class Site:
         if self._started.is_set():
             return
         self._started.set()
-        if self._settings.policy:
-            _check_destinations(self._app, self._settings)
         for name, runner in internals.runners(self._app).items():
             if runner not in self.runners:
                 log.warning("The runner %s lacks LifecycleMixin, so its jobs are Galaxy's", name)
