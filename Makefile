@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 ENV := $(VENV)/installed
 # Where the targets for real systems install them.
 REAL := .real
+# Tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test lint docs
 test: $(ENV)

@@ -172,10 +172,10 @@ class Journal:
                 )
                 if not isinstance(step, AskMapper):
                     return step
+                if not known and self._logs.current(id).seq != job.seq:
+                    raise Conflict  # a mapper must not be asked about a job that has moved on
                 known[step.mapper] = self._ask(step.mapper, job)
 
-        check_job_id(id)
-        self._logs.current(id)  # a mapper must not be asked about a job that has moved on
         return self._change(id, placing, _lease)
 
     def begin_submit(self, id: str, *, host: str | None = None, _lease: Lease | None = None) -> str:

@@ -5,9 +5,10 @@ These classes are the stored format. A field may be added with a default; none m
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from attrs import field, frozen
+from attrs import field, fields, frozen
 
 from lifecycle.core import values as v
 from lifecycle.core.policy import Destination, Policy
@@ -15,6 +16,11 @@ from lifecycle.core.request import NO_REQUEST, NOTHING, Request, Resources
 from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap
 from lifecycle.core.vocabulary import Cause, Direction, Outcome, Result, StageFault
+
+if TYPE_CHECKING:
+    from attrs import frozen as event
+else:
+    event = partial(frozen, slots=False, eq=False, repr=False, match_args=False)
 
 Identity = tuple[object, ...]
 
@@ -24,8 +30,20 @@ def _tuple(value: Sequence[str]) -> tuple[str, ...]:
 
 
 class Event:
-    __slots__ = ()
+    """Holds what attrs would otherwise compile for each class, in every short-lived process."""
+
     tag: ClassVar[str]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((self.tag, frozenset(vars(self).items())))
+
+    def __repr__(self) -> str:
+        cls: Any = type(self)
+        given = [f.name for f in fields(cls) if getattr(self, f.name) != f.default]
+        return f"{cls.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
 
 class Entry(NamedTuple):
@@ -41,7 +59,7 @@ class Entry(NamedTuple):
 # Facts about an attempt
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Fact(Event):
     attempt: int
 
@@ -50,7 +68,7 @@ class Fact(Event):
         return self.tag, self.attempt
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Submitted(Fact):
     """The scheduler has the attempt, under this id."""
 
@@ -59,7 +77,7 @@ class Submitted(Fact):
     token: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class NotSubmitted(Fact):
     """This token never reached the scheduler, and now cannot run."""
 
@@ -71,7 +89,7 @@ class NotSubmitted(Fact):
         return self.tag, self.attempt, self.token
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Pending(Fact):
     """The scheduler holds the attempt back for this reason; or, with none, no longer does."""
 
@@ -79,7 +97,7 @@ class Pending(Fact):
     reason: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Started(Fact):
     """The attempt is running, on these nodes."""
 
@@ -88,7 +106,7 @@ class Started(Fact):
     external_id: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class FoundAlive(Fact):
     """A poll made after the attempt had ended found this submission alive."""
 
@@ -99,7 +117,7 @@ class FoundAlive(Fact):
         return self.tag, self.attempt, self.external_id
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Ending(Fact):
     """The end of a submission, with whatever evidence there is."""
 
@@ -120,7 +138,7 @@ class Ending(Fact):
         raise NotImplementedError
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Exited(Ending):
     """The tool ended by itself. A host that judges success itself passes *ok*."""
 
@@ -133,7 +151,7 @@ class Exited(Ending):
         return Result.SUCCEEDED if ok else Cause.TOOL_ERROR
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class OutOfMemory(Ending):
     """The memory limit ended the attempt."""
 
@@ -144,7 +162,7 @@ class OutOfMemory(Ending):
         return Cause.OOM
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class WalltimeExceeded(Ending):
     """The time limit ended the attempt."""
 
@@ -155,7 +173,7 @@ class WalltimeExceeded(Ending):
         return Cause.WALLTIME
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Aborted(Ending):
     """The system ended or refused the attempt."""
 
@@ -167,7 +185,7 @@ class Aborted(Ending):
         return Cause(self.cause)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Stopped(Ending):
     """The submission is gone. If we had not asked for that, it was cancelled from outside."""
 
@@ -178,7 +196,7 @@ class Stopped(Ending):
         return Result.CANCELLED
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Staged(Fact):
     """The file has arrived."""
 
@@ -190,7 +208,7 @@ class Staged(Fact):
         return self.tag, self.attempt, self.file, self.direction
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class StageFailed(Fact):
     """This try to move the file failed."""
 
@@ -205,7 +223,7 @@ class StageFailed(Fact):
         return self.tag, self.attempt, self.file, self.direction, self.try_number
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class ResourceFact(Fact):
     resource: str
     node: str = ""
@@ -214,7 +232,7 @@ class ResourceFact(Fact):
         return self.tag, self.attempt, self.node, self.resource
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Acquired(ResourceFact):
     """The resource is about to be set up, and so will need cleaning up."""
 
@@ -222,14 +240,14 @@ class Acquired(ResourceFact):
     host: str | None = None  # if only a handler on this machine can release it
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Released(ResourceFact):
     """The resource has been cleaned up."""
 
     tag = "released"
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class ReleaseFailed(ResourceFact):
     """This try to clean up failed."""
 
@@ -244,7 +262,7 @@ class ReleaseFailed(ResourceFact):
 # Facts about the job
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Declared(Event):
     """Names more files of a job created with *open_files*. After the *last*, no more follow."""
 
@@ -255,7 +273,7 @@ class Declared(Event):
     last: bool = False
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Abandoned(Event):
     """The host has failed the job for a reason of its own, and nothing of it is alive."""
 
@@ -263,7 +281,7 @@ class Abandoned(Event):
     reason: str
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Act(Event):
     """An operator's act. It is a repeat only if it changes nothing."""
 
@@ -271,21 +289,21 @@ class Act(Event):
     why: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class CancelRequested(Act):
     """Stop the job."""
 
     tag = "cancel_requested"
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Reopened(Act):
     """Set the verdict aside, and renew the budgets and the attempt limit."""
 
     tag = "reopened"
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class PolicyChanged(Act):
     """Make later decisions by this policy. An observed job becomes a governed one."""
 
@@ -293,7 +311,7 @@ class PolicyChanged(Act):
     policy: Policy
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Waived(Act):
     """Give up the clean-up owed that matches; with nothing named, all of it."""
 
@@ -307,10 +325,10 @@ class Waived(Act):
 
 
 class Decision(Event):
-    __slots__ = ()
+    pass
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Created(Decision):
     """Begins a log. *request* is what was *asked*, completed by the policy."""
 
@@ -328,7 +346,7 @@ class Created(Decision):
     labels: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class RequestRevised(Decision):
     """A new policy has other defaults for what neither the job nor a rule had set."""
 
@@ -336,7 +354,7 @@ class RequestRevised(Decision):
     request: Request
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Mapped(Decision):
     """Opens an attempt, on this destination."""
 
@@ -348,7 +366,7 @@ class Mapped(Decision):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Blocked(Decision):
     """There is nowhere to go for now, with a reason for each destination."""
 
@@ -356,7 +374,7 @@ class Blocked(Decision):
     reasons: FrozenMap[str] = field(converter=v.text_table)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class SubmitIntended(Decision):
     """The scheduler is about to be called with this token. *host* ties the attempt to a machine."""
 
@@ -366,7 +384,7 @@ class SubmitIntended(Decision):
     host: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Classified(Decision):
     """The tool's error is taken for this cause."""
 
@@ -376,7 +394,7 @@ class Classified(Decision):
     reason: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class StageAbandoned(Decision):
     """The file will not be tried again. If it is *needed*, the attempt has failed."""
 
@@ -388,7 +406,7 @@ class StageAbandoned(Decision):
     needed: bool = True
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class RetryScheduled(Decision):
     """A rule grants another attempt after this one, with this request."""
 
@@ -405,20 +423,20 @@ class RetryScheduled(Decision):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Verdict(Decision):
     attempt: int | None = None
     reason: str | None = None
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Succeeded(Verdict):
     """The tool succeeded and its outputs are staged."""
 
     tag = "succeeded"
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Failed(Verdict):
     """No rule grants another attempt, or no destination could ever take one."""
 
@@ -427,7 +445,7 @@ class Failed(Verdict):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@frozen(kw_only=True)
+@event(kw_only=True)
 class Cancelled(Verdict):
     """The job was cancelled, and nothing of it is alive."""
 

@@ -20,6 +20,8 @@ from lifecycle.core.vocabulary import Cause, Direction, Outcome, Phase, Result
 
 At = datetime | None
 
+_OF_A_SUBMISSION = (e.Submitted, e.Started, e.Ending)
+
 
 def begin(job_id: str, created: e.Created, at: At) -> Job:
     return Job(
@@ -54,21 +56,25 @@ def fold(entries: Iterable[e.Entry]) -> Job:
 
 def identity(job: Job, event: e.Event) -> e.Identity | None:
     """Return what a repeat of the event would share with it; None if only its effect can tell."""
-    if isinstance(event, e.Submitted | e.Started | e.Ending):
+    if job.policy is None:
+        if isinstance(event, e.Submitted):
+            return event.tag, event.attempt, event.external_id
+        if isinstance(event, e.Decision):
+            return _identity_of_a_hosts_decision(job, event)
+    elif isinstance(event, _OF_A_SUBMISSION):
         attempt = job.attempt(event.attempt)
         if attempt and job.is_stray(attempt, event):
             return event.tag, event.attempt, "stray", event.external_id
-        if job.policy is None and isinstance(event, e.Submitted):
-            return event.tag, event.attempt, event.external_id
-    if isinstance(event, e.Fact):
-        return None if isinstance(event, e.Pending) else event.identity()
-    if job.policy is None:
-        if isinstance(event, e.Verdict):
-            return event.tag, event.attempt or job.standing.attempt
-        if isinstance(event, e.SubmitIntended):
-            return event.tag, event.attempt, event.token
-        if isinstance(event, e.Mapped | e.Classified | e.RetryScheduled):
-            return event.tag, event.attempt
+    return event.identity() if isinstance(event, e.Fact) and type(event) is not e.Pending else None
+
+
+def _identity_of_a_hosts_decision(job: Job, event: e.Decision) -> e.Identity | None:
+    if isinstance(event, e.Verdict):
+        return event.tag, event.attempt or job.standing.attempt
+    if isinstance(event, e.SubmitIntended):
+        return event.tag, event.attempt, event.token
+    if isinstance(event, e.Mapped | e.Classified | e.RetryScheduled):
+        return event.tag, event.attempt
     return None
 
 

@@ -63,7 +63,7 @@ class Size:
 
     def exact(self) -> str:
         """Spell it so that it parses back to the same size."""
-        power = max(p for p in range(len(_SIZE_UNITS)) if p == 0 or self.bytes % 1024**p == 0)
+        power = ((self.bytes & -self.bytes).bit_length() - 1) // 10  # from its trailing zeros
         return f"{self.bytes // 1024**power}{_SIZE_UNITS[power]}" if self.bytes else "0B"
 
     def __add__(self, other: "Size") -> "Size":

@@ -18,14 +18,15 @@ _MAX_NESTING = 20
 if TYPE_CHECKING:
     from attrs import evolve as replace
 else:
+    _new, _set = object.__new__, object.__setattr__
 
     def replace(value, /, **changes):
         """Do what attrs.evolve does, without __init__ and several times faster.
 
         A fold does little else, which is why the classes that it copies have no slots.
         """
-        copy = object.__new__(type(value))
-        object.__setattr__(copy, "__dict__", {**value.__dict__, **changes})
+        copy = _new(type(value))
+        _set(copy, "__dict__", value.__dict__ | changes)
         return copy
 
 

@@ -3,15 +3,15 @@
 cattrs by default turns "3" and 3.9 into 3. The hooks here refuse instead, and name the field.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import attrs
-from cattrs import Converter
+import msgpack
 
 from lifecycle.core import values as v
 from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
@@ -22,17 +22,24 @@ from lifecycle.core.request import Request, Resources
 from lifecycle.core.rules import Growth
 from lifecycle.core.units import Size, exact_duration, parse_duration
 
+if TYPE_CHECKING:
+    from cattrs import Converter
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
 Hook = Callable[[Any], Any]
 
 _EVENTS: frozenset[Any] = frozenset(BY_TAG.values())
+_NESTED: tuple[type, ...] = (Destination, Request, Resources)
+_SHARED_BYTES = 2_048
 
 
 @cache
-def _spelling() -> Converter:
-    """Return the converter that spells values as a policy file does."""
+def _spelling() -> "Converter":
+    """Return the converter that spells values as a policy file does. Most facts need none."""
+    from cattrs import Converter
+
     converter = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
     converter.register_unstructure_hook(Size, Size.exact)
     converter.register_unstructure_hook(timedelta, exact_duration)
@@ -46,9 +53,31 @@ def _is_table(kind: Any) -> bool:
     return (get_origin(kind) or kind) is v.FrozenMap
 
 
-def policy_to_plain(policy: Policy) -> dict[str, Any]:
-    plain: dict[str, Any] = _spelling().unstructure(policy)
+def _spelled(value: object) -> dict[str, Any]:
+    plain: dict[str, Any] = _spelling().unstructure(value)
     return plain
+
+
+def _packed(value: object) -> bytes:
+    return msgpack.packb(_spelled(value))
+
+
+def _unpacked(cls: Any, packed: bytes) -> Any:
+    return v.build(cls, msgpack.unpackb(packed))
+
+
+# Many jobs have the same destinations and requests, and being immutable those can be shared.
+_shared = lru_cache(maxsize=4_096)(_unpacked)
+
+
+def _nested(cls: Any, packed: object) -> Any:
+    if type(packed) is not bytes:
+        raise PolicyError(f"{quoted(packed)} is not a packed {cls.__name__}.")
+    return (_unpacked if len(packed) > _SHARED_BYTES else _shared)(cls, packed)
+
+
+def policy_to_plain(policy: Policy) -> dict[str, Any]:
+    return _spelled(policy)
 
 
 def policy_from_plain(plain: object) -> Policy:
@@ -56,7 +85,7 @@ def policy_from_plain(plain: object) -> Policy:
 
 
 class Plain:
-    """Converts events. Sizes, durations and times are integers, or text if *readable*."""
+    """Converts events. Unless *readable*, amounts and times are integers, and tables are packed."""
 
     def __init__(
         self,
@@ -70,7 +99,7 @@ class Plain:
             timedelta: exact_duration if readable else lambda span: span // MICROSECOND,
             datetime: datetime.isoformat if readable else lambda at: (at - EPOCH) // MICROSECOND,
             Policy: digest_of,
-            **dict.fromkeys([Destination, Request, Resources], _spelling().unstructure),
+            **dict.fromkeys(_NESTED, _spelled if readable else _packed),
         }
         self._readers = {
             **_CHECKS,
@@ -78,6 +107,7 @@ class Plain:
         }
         if not readable:
             self._readers |= {
+                **{cls: partial(_nested, cls) for cls in _NESTED},
                 Size: Size,
                 timedelta: lambda count: _integer(count) * MICROSECOND,
                 datetime: lambda count: EPOCH + _integer(count) * MICROSECOND,
@@ -87,10 +117,11 @@ class Plain:
     def fields_of(self, event: Event) -> dict[str, Any]:
         """Return the fields of a checked event that are not at their defaults."""
         cls: Any = type(event)
+        defaults, writers = _defaults(cls), self._writers
         fields = {}
-        for name, default in _defaults(cls).items():
-            if (value := getattr(event, name)) is not default and value != default:
-                write = self._writers.get(type(value))
+        for name, value in vars(event).items():
+            if value is not defaults[name] and value != defaults[name]:
+                write = writers.get(type(value))
                 fields[name] = write(value) if write else value
         return fields
 
@@ -98,6 +129,11 @@ class Plain:
         if not isinstance(tag, str) or tag not in BY_TAG:
             raise InvalidFact(f"{quoted(tag)} is not an event. {suggestion(tag, BY_TAG)}")
         cls: Any = BY_TAG[tag]
+        if not isinstance(fields, Mapping):
+            raise InvalidFact(f"{tag}: {quoted(fields)} is not a table of fields.")
+        return self.built(cls, fields.items())
+
+    def built(self, cls: Any, fields: Iterable[tuple[str, object]]) -> Event:
         return _built(cls, self._reading(cls), fields)
 
     @staticmethod
@@ -105,34 +141,36 @@ class Plain:
         cls: Any = type(event)
         if cls not in _EVENTS:
             raise InvalidFact(f"{quoted(event)} is not one of lifecycle.events")
-        given = {
-            name: value
-            for name, default in _defaults(cls).items()
-            if (value := getattr(event, name)) is not default
-        }
+        defaults = _defaults(cls)
+        given = [item for item in vars(event).items() if item[1] is not defaults[item[0]]]
         return _built(cls, _checking(cls), given)
 
 
-def _built(cls: Any, hooks: Mapping[str, Hook], fields: Any) -> Event:
+def _built(cls: Any, hooks: Mapping[str, Hook], fields: Iterable[tuple[str, object]]) -> Event:
+    """The hooks do all that the class's converters would, so its slower __init__ is left out."""
+    event: Event = object.__new__(cls)
+    values = event.__dict__
+    values |= _defaults(cls)
     name = ""
     try:
-        converted = {}
-        for name, value in fields.items():
-            converted[name] = hooks[name](value)
-        event: Event = cls(**converted)
-        return event
+        for name, value in fields:
+            values[name] = hooks[name](value)
     except PolicyError as error:
         problem = str(error.within(name))
     except OverflowError:
         problem = f"{name}: the value is out of range."
     except KeyError:
         problem = f"{quoted(name)} is not one of its fields. {suggestion(name, hooks)}"
-    except AttributeError:
-        problem = f"{quoted(fields)} is not a table of fields."
-    except TypeError:
-        required = [key for key, default in _defaults(cls).items() if default is attrs.NOTHING]
-        problem = f"it needs {' and '.join(key for key in required if key not in fields)}."
+    else:
+        if not (lacking := [key for key in _required(cls) if values[key] is attrs.NOTHING]):
+            return event
+        problem = f"it needs {' and '.join(lacking)}."
     raise InvalidFact(f"{cls.tag}: {problem}")
+
+
+@cache
+def _required(cls: Any) -> list[str]:
+    return [name for name, default in _defaults(cls).items() if default is attrs.NOTHING]
 
 
 @cache
@@ -164,15 +202,20 @@ def _or_none(hook: Hook) -> Hook:
 
 
 def _integer(value: object) -> int:
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return value
     if type(value) is not int:
         raise PolicyError(f"{quoted(value)} is not a whole number.")
-    if not -(2**63) <= value < 2**63:
-        raise PolicyError("the number is too large to store.")
-    return value
+    raise PolicyError("the number is too large to store.")
 
 
 def _text(value: Any) -> str:
     return value if type(value) is str else v.text(value)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    plain = type(value) in (list, tuple) and all(type(item) is str for item in value)
+    return tuple(value) if plain else v.texts(value)
 
 
 def _time(value: object) -> datetime:
@@ -195,12 +238,12 @@ _CHECKS: dict[type, Hook] = {
     int: _integer,
     str: _text,
     bool: v.flag,
-    tuple: v.texts,
+    tuple: _texts,
     v.FrozenMap: v.text_table,
     Size: Size.parse,
     timedelta: parse_duration,
     datetime: _time,
     Policy: _policy,
-    **{cls: partial(v.build, cls) for cls in (Destination, Request, Resources)},
+    **{cls: partial(v.build, cls) for cls in _NESTED},
 }
 _checking = cache(partial(_hooks, _CHECKS))

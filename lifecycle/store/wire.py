@@ -3,9 +3,11 @@
     B version | I crc | q microseconds since 1970, UTC | B length | writer | msgpack event
 
 An event is ``[tag, name, value, name, value, ...]``, with the tag and the names as their numbers
-in the lists below, and without the fields that are at their defaults. The CRC32 covers the job's
-id and the seq too, so a record is valid only in its own place. A policy is stored once, and
-events name it by its digest.
+in the lists below, and without the fields that are at their defaults. A request or a
+destination is a msgpack of its own within it, spelled as in a policy file.
+
+The CRC32 covers the job's id and the seq too, so a record is valid only in its own place. A policy
+is stored once, and events name it by its digest.
 """
 
 import hashlib
@@ -18,7 +20,7 @@ from zlib import crc32
 import msgpack
 
 from lifecycle.core.errors import DamagedLog, InvalidFact, PolicyError, quoted
-from lifecycle.core.events import Created, Entry, Event, PolicyChanged
+from lifecycle.core.events import BY_TAG, Created, Entry, Event, PolicyChanged
 from lifecycle.core.policy import Policy
 from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, policy_from_plain, policy_to_plain
 
@@ -41,8 +43,9 @@ _NAMES = """
     labels destination mapper by_host passed_over reasons host needed rule not_before outgrown to
     elsewhere steps cpu_time
 """
-_TAG_OF, _NAME_OF = dict(enumerate(_TAGS.split())), dict(enumerate(_NAMES.split()))
-_TAG_NUMBER = {tag: number for number, tag in _TAG_OF.items()}
+_TAG_NUMBER = {tag: number for number, tag in enumerate(_TAGS.split())}
+_CLASS_OF = {number: BY_TAG[tag] for tag, number in _TAG_NUMBER.items()}
+_NAME_OF = dict(enumerate(_NAMES.split()))
 _NAME_NUMBER = {name: number for number, name in _NAME_OF.items()}
 
 _HEAD = struct.Struct(">BIqB")
@@ -51,9 +54,13 @@ _NO_TIME = -(2**63)
 _SHARED_BYTES = 2_048
 
 
-@lru_cache(maxsize=64)
 def pack_policy(policy: Policy) -> tuple[str, bytes]:
     """Return a policy's digest and content."""
+    return _pack_policy(id(policy), policy)  # comparing two equal policies is slower than a commit
+
+
+@lru_cache(maxsize=64)
+def _pack_policy(_: int, policy: Policy) -> tuple[str, bytes]:
     try:
         content = msgpack.packb([FORMAT, policy_to_plain(policy)])
     except UnicodeEncodeError as error:
@@ -122,13 +129,14 @@ class Wire:
         return Entry(job, seq, at, record[_HEAD.size : start].decode(errors="replace"), event)
 
     def _event(self, payload: bytes) -> Event:
-        number, *words = msgpack.unpackb(payload)
+        words = msgpack.unpackb(payload)
+        if type(words) is not list or len(words) % 2 == 0:
+            raise ValueError("it is not an event")
         try:
-            tag = _TAG_OF[number]
-            fields = {_NAME_OF[n]: value for n, value in zip(words[::2], words[1::2], strict=True)}
+            cls, names = _CLASS_OF[words[0]], [_NAME_OF[number] for number in words[1::2]]
         except KeyError:
             raise ValueError("a later release wrote it, so upgrade") from None
-        return self._plain.event(tag, fields)
+        return self._plain.built(cls, zip(names, words[2::2], strict=False))
 
     def _load_policy(self, digest: str) -> Policy:
         content = self._stored_policy(digest)
