@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 from lifecycle.analysis.explain import cancellation, kind_of, listed, owed_words, show_span
@@ -297,18 +297,17 @@ def _not_applied(
 ) -> list[Detail]:
     """Say why each rule that was tried did not apply: all of them, if none did."""
     details = [Detail("not by", f"{name}, which {why}") for name, why in passed_over.items()]
-    for_others, names_cause = [], False
-    for name, rule in _rules(job).items():
-        names_cause |= cause in rule.cause
-        if name == applied:
-            break
-        if cause not in rule.cause:
-            for_others.append(name)
-    if cause and for_others:
-        other = "another cause" if len(for_others) == 1 else "other causes"
-        details.append(Detail("not by", f"{listed(for_others, 6)}, for {other}"))
-    if cause and job.policy and not names_cause:
-        details.insert(0, Detail("no retry", f"no rule names {cause}"))
+    rules = _rules(job)
+    if cause is None or job.policy is None:
+        return details
+    if not any(cause in rule.cause for rule in rules.values()):
+        named = listed([named for rule in rules.values() for named in rule.cause], len(Cause))
+        only = f", only {named}" if named else ""
+        return [Detail("no retry", f"no rule names {cause}{only}"), *details]
+    tried = takewhile(lambda name: name != applied, rules)
+    if others := [name for name in tried if cause not in rules[name].cause]:
+        which = "which is for another cause" if len(others) == 1 else "which are for other causes"
+        details.append(Detail("not by", f"{listed(others, 6)}, {which}"))
     return details
 
 

@@ -3,8 +3,6 @@
 import json
 from datetime import datetime, timedelta
 
-from lifecycle.analysis.explain import show_span as show_span
-
 
 def safe(value: object) -> str:
     """Return text for one line of a terminal: control characters are shown, and not obeyed."""

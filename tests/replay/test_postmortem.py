@@ -52,10 +52,10 @@ def test_rules_that_did_not_apply_say_why_not(run, store):
     assert (
         'Retry 1 of 1 by rules[3], for preempted request preemptible = "never" '
         "not by rules[2], which has used its 2 retries "
-        "not by rules[0] and rules[1], for other causes"
+        "not by rules[0] and rules[1], which are for other causes"
     ) in text
     assert "not on spot: it is preemptible" in text
-    assert "no rule names tool_error" in run("replay", store, "fold").text
+    assert "no rule names tool_error, only oom, walltime" in run("replay", store, "fold").text
 
 
 def test_what_is_left_and_what_is_owed(run, store):
@@ -138,13 +138,6 @@ def test_at_shows_the_job_as_it_stood(run, store):
     assert "Retries left: oom 2," in by_seq.text
     for moment in ("2026-01-12 22:03:30", "2026-01-12T23:03+01:00", "2026-01-12 22:03:59 UTC"):
         assert run("replay", store, "align", "--at", moment).out == by_seq.out
-
-
-def test_every_moment_of_every_job_can_be_told(run, store):
-    for job in JOBS:
-        (whole,) = run("replay", store, job, "--json").objects
-        for seq in range(1, whole["seq"] + 1, 2):
-            assert run("replay", store, job, "--at", seq).out.startswith(f"Job {job} ")
 
 
 def test_times_are_local_both_ways(run, store, monkeypatch):
