@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+from lifecycle.runners.slurm import commands, runner, watch
+from tests.slurm.site import Site
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    site = Site(tmp_path)
+    monkeypatch.setenv("PATH", f"{site.slurm.directory}:{os.defpath}")
+    for module in (commands, runner, watch):
+        monkeypatch.setattr(module, "monotonic", lambda: site.seconds)
+    with site.journal:
+        yield site

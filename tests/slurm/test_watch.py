@@ -1,0 +1,150 @@
+from datetime import timedelta
+
+import pytest
+from attrs import evolve
+
+from lifecycle import actions, events
+from lifecycle.runners.slurm.commands import SlurmError
+from lifecycle.runners.slurm.watch import LAG_SECONDS
+from tests.slurm.site import NO_ACCOUNTS
+
+DATABASE_DOWN = "sacct: error: Problem talking to the database: Connection refused"
+
+
+@pytest.mark.parametrize("count", [10, 10_000])
+def test_a_round_costs_two_calls(site, count):
+    site.submit()
+    job, attempt = site.job, site.attempt
+    watched, queue, accounts = [], [], []
+    for n in range(count):
+        id, token = str(60_000_000 + n), f"lc-{n}"
+        other = evolve(job, id=id, attempts=(evolve(attempt, token=token, external_id=id),))
+        watched.append((other, actions.Watch(attempt=1, external_id=id, token=token)))
+        queue.append(site.queued("TIMEOUT" if n % 2 else "RUNNING", id=id, name=token))
+        accounts.append(site.accounted("TIMEOUT", id=id, name=token))
+    site.slurm.answers("squeue", *queue)
+    site.slurm.answers("sacct", *accounts)
+    site.slurm.take_calls()
+    tags = [fact.tag for _, fact in site.runner.poll(watched)]
+    assert site.slurm.take_calls() == ["squeue", "sacct"]
+    assert tags.count("started") == tags.count("walltime") == count // 2
+
+
+def test_a_job_is_followed_from_the_queue_to_its_end(site):
+    site.submit()
+    for reason in ("Priority", "Resources"):
+        site.slurm.answers("squeue", site.queued("PENDING", reason=reason, nodes=""))
+        assert site.poll() == []
+    site.slurm.answers("squeue", site.queued("PENDING", reason="MaxMemPerLimit", nodes=""))
+    site.poll()
+    assert "will not start it as it is: it asks for more memory" in site.job.reason
+    site.slurm.answers("squeue", site.queued("RUNNING", nodes="n[1-2]"))
+    site.poll()
+    assert (site.job.phase, site.attempt.nodes) == ("running", ("n1", "n2"))
+    site.slurm.answers("squeue", site.queued("COMPLETING"))
+    assert site.poll() == []
+    assert "sacct" not in site.slurm.take_calls()
+
+
+def test_an_ending_waits_for_every_step_to_reach_the_accounts(site):
+    site.submit()
+    site.slurm.answers("squeue", site.queued("COMPLETED"))
+    for job, step in [("RUNNING", "RUNNING"), ("COMPLETED", "RUNNING")]:
+        site.slurm.answers("sacct", site.accounted(job), site.accounted(step, id="7.0", name="x"))
+        assert site.poll() == []
+    step = site.accounted("OUT_OF_MEMORY", id="7.0", peak="1024", name="a|b")
+    site.slurm.answers("sacct", site.accounted("COMPLETED"), step)
+    (oom,) = site.poll()
+    assert (oom.tag, oom.peak_memory.bytes, oom.cpu_time) == ("oom", 1024, timedelta(seconds=3))
+
+
+def test_accounts_that_are_down_delay_an_ending_for_a_while(site):
+    site.submit()
+    site.slurm.answers("squeue", site.queued("TIMEOUT"))
+    site.slurm.fails("sacct", DATABASE_DOWN)
+    assert site.poll() == []
+    site.seconds += LAG_SECONDS
+    assert [fact.tag for fact in site.poll()] == ["walltime"]
+
+
+def test_a_failed_query_ends_nothing(site):
+    site.submit()
+    site.slurm.fails("sacct", DATABASE_DOWN)
+    for _ in range(3):
+        assert site.poll() == []
+        site.seconds += LAG_SECONDS
+    site.slurm.fails("squeue", "slurm_load_jobs error: Socket timed out on send/recv operation")
+    with pytest.raises(SlurmError):
+        site.poll()
+
+
+@pytest.mark.parametrize(("claimed", "cause"), [(False, "aborted"), (True, "unknown")])
+def test_a_reused_id_tells_nothing_of_our_job(site, claimed, cause):
+    site.submit()
+    if claimed:
+        site.files.claim(site.attempt.token).symlink_to("7")
+    site.slurm.answers("squeue", site.queued("RUNNING", name="theirs"))
+    site.slurm.answers("sacct", site.accounted("COMPLETED", name="theirs"))
+    assert site.poll() == []
+    site.seconds += LAG_SECONDS
+    assert [fact.outcome for fact in site.poll()] == [cause]
+    assert site.slurm.run_job(7)[0] != 0
+
+
+@pytest.mark.parametrize(
+    ("status", "line", "outcome"),
+    [
+        (0, "", "succeeded"),
+        (3, "", "tool_error"),
+        (0, "error: Detected 1 oom-kill event(s) in StepId=7.0.", "oom"),
+        (0, "error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01 DUE TO TIME LIMIT ***", "walltime"),
+        (0, "error: *** JOB 6 ON n1 CANCELLED AT 2026-01-01 ***", "succeeded"),
+    ],
+)
+def test_a_forgotten_job_is_read_from_its_files(site, status, line, outcome):
+    site.submit(command=["sh", "-c", f"exit {status}"])
+    site.slurm.run_job(7)
+    site.files.stderr.write_text(line)
+    site.slurm.fails("sacct", NO_ACCOUNTS)
+    assert [fact.outcome for fact in site.poll()] == [outcome]
+
+
+def test_the_tools_own_status_corrects_slurms(site):
+    site.submit(command=["sh", "-c", "exit 137"])
+    site.slurm.run_job(7)
+    site.slurm.answers("sacct", site.accounted("FAILED", code="9:0"))
+    assert [fact.exit_code for fact in site.poll()] == [137]
+
+
+def test_a_failure_before_the_tool_started_is_not_the_tools(site):
+    site.submit()
+    site.slurm.answers("sacct", site.accounted("FAILED", code="1:0"))
+    assert [fact.outcome for fact in site.poll()] == ["aborted"]
+
+
+def test_a_twin_of_the_submission_is_cancelled_and_ends_nothing(site):
+    site.submit()
+    own = site.queued("RUNNING")
+    site.slurm.answers("squeue", own, site.queued("PENDING", id=8))
+    site.poll()
+    site.runner.kill(site.job, *site.due(actions.Kill))
+    assert site.slurm.arguments("scancel") == ["8"]
+    site.slurm.answers("squeue", own, site.queued("CANCELLED", id=8))
+    site.poll()
+    assert (site.job.phase, site.job.strays) == ("running", ())
+
+
+@pytest.mark.parametrize("name", [None, "theirs"])
+def test_only_our_own_job_is_cancelled(site, name):
+    site.submit()
+    site.journal.record("job", events.CancelRequested())
+    site.slurm.answers("squeue", site.queued("RUNNING", name=name))
+    site.runner.kill(site.job, *site.due(actions.Kill))
+    assert ("scancel" in site.slurm.take_calls()) == (name is None)
+
+
+def test_a_users_defaults_do_not_hide_jobs(site, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "debug")
+    site.submit()
+    site.poll()
+    assert "SQUEUE_PARTITION" not in site.slurm.variables("squeue.environ")
