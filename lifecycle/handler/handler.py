@@ -14,12 +14,10 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from attrs import evolve
-
 from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
 from lifecycle.core.admit import admit
 from lifecycle.core.errors import DamagedLog, LifecycleError, NotDue, StoreError, quoted
-from lifecycle.core.events import Event, Pending
+from lifecycle.core.events import Acquired, Event, Pending
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
 from lifecycle.core.units import show
@@ -327,7 +325,11 @@ class Handler:
         if isinstance(runner, Acquires):
             acquired = runner.acquires(held.job, action.attempt)
             if isinstance(runner, RunsHere):  # so only a handler here can release it
-                acquired = [evolve(each, host=self._holdings.holder.host) for each in acquired]
+                host = self._holdings.holder.host
+                acquired = [
+                    Acquired(attempt=it.attempt, resource=it.resource, node=it.node, host=host)
+                    for it in acquired
+                ]
             self._record(held, *acquired)
 
     def _kill(self, held: Held, kills: Sequence[Kill]) -> None:
