@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from attrs import asdict
+
 from lifecycle.core.actions import Release, Stage
 from lifecycle.core.errors import quoted
 from lifecycle.core.events import Released, ReleaseFailed, Staged, StageFailed
@@ -56,14 +58,7 @@ def _stage(runner: Runner, job: Job, action: Stage) -> Staged | StageFailed:
         except Exception as error:
             log.debug("job %s: staging raised", quoted(job.id), exc_info=True)
             reason, message = StageFault.TRANSFER, in_words(error)
-    return StageFailed(
-        attempt=action.attempt,
-        file=action.file,
-        direction=action.direction,
-        try_number=action.try_number,
-        reason=reason,
-        message=message,
-    )
+    return StageFailed(**asdict(action), reason=reason, message=message)
 
 
 def _release(runner: Runner, job: Job, action: Release) -> Released | ReleaseFailed | None:
@@ -74,10 +69,4 @@ def _release(runner: Runner, job: Job, action: Release) -> Released | ReleaseFai
     except Exception as error:
         words = in_words(error)
         log.warning("job %s: cannot release %s: %s", quoted(job.id), action.resource, words)
-        return ReleaseFailed(
-            attempt=action.attempt,
-            resource=action.resource,
-            node=action.node,
-            try_number=action.try_number,
-            message=words,
-        )
+        return ReleaseFailed(**asdict(action), message=words)

@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Self
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from lifecycle.core.actions import Release, Stage
 from lifecycle.core.errors import PolicyError, quoted
@@ -145,14 +145,8 @@ class WorkDirectory:
         try:
             self.files(job, action.attempt).stage(action)
         except OSError as error:
-            return StageFailed(
-                attempt=action.attempt,
-                file=action.file,
-                direction=action.direction,
-                try_number=action.try_number,
-                reason=_fault(error),
-                message=error.strerror or str(error),
-            )
+            message = error.strerror or str(error)
+            return StageFailed(**asdict(action), reason=_fault(error), message=message)
         return Staged(attempt=action.attempt, file=action.file, direction=action.direction)
 
     def release(self, job: Job, action: Release) -> Released | None:
