@@ -9,7 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Self
@@ -126,14 +126,14 @@ class Handler:
     def round(self) -> bool:
         """Do what is due, and tell whether any job moved. It neither sleeps nor starts a thread."""
         self._moved = self.idle = False
-        if self._store_trouble.holds(self._journal.now()):
+        if self._store_trouble.holds(began := self._journal.now()):
             return False
         try:
             self._take_stock()
             self._poll()
             if not self._holdings.are_fresh():
                 self._take_stock()
-            self._work()
+            self._work(began)
         except StoreError as error:
             self.outage = error
             self._store_trouble.after_failure(self._journal.now(), "waiting for the store", error)
@@ -154,7 +154,7 @@ class Handler:
         crowded = any(map(_head, self._lines.values())) and any(
             other.host != holdings.holder.host for other in holdings.others
         )
-        sated = crowded or sum(map(len, self._lines.values())) >= _LONG_LINE
+        sated = crowded or self._agenda or sum(map(len, self._lines.values())) >= _LONG_LINE
         # Even then some claims go on, or a dead handler's jobs and other runners' would starve.
         if (renewed or not sated) and not self._others_turn.covers(now):
             self._moved |= holdings.claim(self._only)
@@ -208,9 +208,10 @@ class Handler:
 
     # Doing
 
-    def _work(self) -> None:
+    def _work(self, began: datetime) -> None:
         now = self._journal.now()
-        self._turn = Span(now, _ROUND)
+        # However many jobs there are to look at, half of the time is left for moving them.
+        self._turn = Span(now, max(_ROUND, now - began))
         self._unavailable.clear()
         for held in self._holdings:
             if held.chore and held.chore.done():
@@ -223,7 +224,7 @@ class Handler:
                 self._advance(first)
                 if first.in_line or not self._has_time():
                     break
-        while self._agenda:
+        while self._agenda and self._holdings.are_fresh():
             _, held = self._agenda.popitem(last=False)
             if self._may_go_on(held):
                 self._advance(held)
