@@ -48,6 +48,20 @@ def is_store(source: str) -> bool:
         return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
 
 
+def holds_records(word: str, format: str | None = None) -> bool:
+    """Tell a further source from a job's id, which is often also the name of the job's script."""
+    if not os.path.isfile(word):
+        return word == "-" or (os.path.exists(word) and not os.path.isdir(word))
+
+    from lifecycle.admin.export import is_export
+    from lifecycle.importers import open_input, recognise
+
+    if format or not os.path.getsize(word):
+        return True
+    with open_input(word) as given:
+        return is_export(given.head) or recognise(given) is not None
+
+
 @contextmanager
 def open_source(
     *sources: str, format: str | None = None, progress: "Progress | None" = None

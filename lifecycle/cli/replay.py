@@ -1,15 +1,19 @@
 """``lifecycle replay``: the postmortem of one job, or the summary of many."""
 
+import io
 import os
+import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
 import click
 from attrs import frozen
 
-from lifecycle.admin.sources import Source, is_store, open_source
+from lifecycle.admin.sources import Source, holds_records, is_store, open_source
 from lifecycle.analysis.explain import as_of
 from lifecycle.analysis.filters import Filters
 from lifecycle.analysis.secrets import masked
@@ -112,30 +116,44 @@ def replay(
       lifecycle replay sacct.txt --policy other.toml
     """
     output = _Output(**output_options)  # type: ignore[arg-type]
-    sources, job = _split([store, *arguments] if store else arguments)
+    sources, job = _split([store, *arguments] if store else arguments, format)
     _check_usage(output, sources, job, at, filters, policy, recorded_under)
-    # A bar and streamed output would garble each other on one screen.
-    watching = not (policy or output.streams) or not sys.stdout.isatty()
-    with (
-        progress_bar(wanted=watching) as progress,
-        open_source(*sources, format=format, progress=progress) as source,
-    ):
-        whole = None if job is None else source.find(job)
-        logs = [_job_at(whole, at)] if whole else _chosen(source, at, filters)
-        summary = Summary(at if isinstance(at, datetime) else source.now)
+    # A bar would garble what is printed meanwhile, unless that goes to a file.
+    show_bar = not output.streams or _prints_to_file()
+    with ExitStack() as opened, ExitStack() as reading:
+        progress = reading.enter_context(progress_bar(wanted=show_bar))
+        source = opened.enter_context(open_source(*sources, format=format, progress=progress))
+        if job is None:
+            logs = _then(_chosen(source, at, filters), reading.close)
+        else:
+            whole = source.find(job)
+            reading.close()
+            logs = iter([_job_at(whole, at)])
         if policy:
-            _what_if(logs, policy, recorded_under, output, one_job=whole is not None)
-        elif not whole:
-            _read_many(logs, summary, output)
-    if whole and not policy:
-        _show_one(next(iter(logs)), whole, output)
-    elif not policy:
-        _show_summary(summary, source, filters, output)
+            _what_if(logs, policy, recorded_under, output, one_job=job is not None)
+        elif job is not None:
+            _show_one(next(logs), whole, output)
+        else:
+            summary = _read_many(logs, at if isinstance(at, datetime) else source.now, output)
+            _show_summary(summary, source, filters, output)
+    sys.stdout.flush()
     for remark in source.remarks():
         click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
 
 
-def _split(arguments: Sequence[str]) -> tuple[list[str], str | None]:
+def _prints_to_file() -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:
+        return False
+
+
+def _then(logs: Iterable[Log], done: Callable[[], object]) -> Iterator[Log]:
+    yield from logs
+    done()
+
+
+def _split(arguments: Sequence[str], format: str | None) -> tuple[list[str], str | None]:
     """Tell the sources from the job. Only files of records come several at a time."""
     default = os.environ.get("LIFECYCLE_STORE") or "lifecycle.db"
     first, *rest = arguments or [default]
@@ -148,7 +166,7 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], str | None]:
         if arguments and not rest and os.path.isfile(default):
             hint = f"If that is a job, name its store first: lifecycle replay {default} {first}"
         raise LifecycleError(f"{quoted(first)}: there is no such file. {hint}")
-    if rest and not (os.path.exists(rest[-1]) and not os.path.isdir(rest[-1])):
+    if rest and not holds_records(rest[-1], format):
         return [first, *rest[:-1]], rest[-1]
     return [first, *rest], None
 
@@ -163,21 +181,18 @@ def _check_usage(
     recorded_under: str | None,
 ) -> None:
     listing = output.as_csv or output.as_list
-    mistakes = {
-        "Choose one of --json, --csv and --list.": output.as_json + output.as_csv + output.as_list
-        > 1,
-        "--summary does not go with a job, --csv or --list.": output.summarised
-        and (job or listing),
-        "Give a job or filters, not both.": job is not None and filters,
-        "--at SEQ needs a job, since each log counts its own entries.": isinstance(at, int)
-        and not job,
-        "--recorded-under needs --policy.": recorded_under and not policy,
-        "--policy prints text or --json: not --csv, --list or --html.": policy
-        and (listing or output.html),
-    }
-    for mistake, made in mistakes.items():
-        if made:
-            raise click.UsageError(mistake)
+    if output.as_json + output.as_csv + output.as_list > 1:
+        raise click.UsageError("Choose one of --json, --csv and --list.")
+    if output.summarised and (job or listing):
+        raise click.UsageError("--summary does not go with a job, --csv or --list.")
+    if job is not None and filters:
+        raise click.UsageError("Give a job or filters, not both.")
+    if isinstance(at, int) and job is None:
+        raise click.UsageError("--at SEQ needs a job, since each log counts its own entries.")
+    if recorded_under and not policy:
+        raise click.UsageError("--recorded-under needs --policy.")
+    if policy and (listing or output.html):
+        raise click.UsageError("--policy prints text or --json: not --csv, --list or --html.")
     if (page := output.html) and page.is_file():
         is_source = any(os.path.exists(source) and page.samefile(source) for source in sources)
         if is_source or is_store(str(page)):
@@ -238,7 +253,9 @@ def _show_one(log: Log, whole: Log, output: _Output) -> None:
         _write_page(output.html, job_page(log, note=note))
 
 
-def _read_many(logs: Iterable[Log], summary: Summary, output: _Output) -> None:
+def _read_many(logs: Iterable[Log], now: datetime | None, output: _Output) -> Summary:
+    summary = Summary(now)
+
     def summed() -> Iterator[Log]:
         for log in logs:
             summary.add(log)
@@ -247,8 +264,8 @@ def _read_many(logs: Iterable[Log], summary: Summary, output: _Output) -> None:
     if output.streams:
         _print_each(summed(), output)
     else:
-        for log in logs:
-            summary.add(log)
+        deque(summed(), maxlen=0)
+    return summary
 
 
 def _print_each(logs: Iterable[Log], output: _Output) -> None:
@@ -256,6 +273,8 @@ def _print_each(logs: Iterable[Log], output: _Output) -> None:
     if output.as_list:
         print_list(Terminal(), (log.job for log in shown))
     elif output.as_csv:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         write_csv((job_to_json(log, secrets=True) for log in shown), sys.stdout)
     else:
         sys.stdout.writelines(json_line(job_to_json(log, secrets=True)) for log in shown)
@@ -272,7 +291,12 @@ def _show_summary(summary: Summary, source: Source, filters: Filters, output: _O
     if output.html:
         from lifecycle.report.page import summary_page
 
-        page = summary_page(summary, source.name, source.remarks(), secrets=output.secrets)
+        page = summary_page(
+            summary,
+            f"{source.name}, filtered" if filters else source.name,
+            source.remarks(),
+            secrets=output.secrets,
+        )
         _write_page(output.html, page)
 
 

@@ -4,6 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -44,12 +45,15 @@ class Terminal(Console):
         """
         lead, text = _text(lead), _text(text, style)
         indent = lead.cell_len if hang is None else hang
-        line, start = lead.copy(), 0
-        for end in _breaks(text.plain, self.width - lead.cell_len, self.width - indent):
-            line.append_text(text[start:end])
-            line.rstrip()
-            self.print(line, soft_wrap=True)
-            line, start = Text(" " * indent), end
+        ends = _breaks(text.plain, self.width - lead.cell_len, self.width - indent)
+        for start, end in pairwise([0, *ends]):
+            if self.color_system is None:  # many times faster, and a list may be long
+                self.file.write(f"{lead.plain}{text.plain[start:end]}".rstrip() + "\n")
+            else:
+                line = lead + text[start:end]
+                line.rstrip()
+                self.print(line, soft_wrap=True)
+            lead = Text(" " * indent)
 
     def heading(self, text: Cell) -> None:
         self.print()
@@ -102,16 +106,18 @@ class Terminal(Console):
     def _row(
         self, cells: Sequence[Text], widths: Mapping[str, int], right: Collection[str], indent: int
     ) -> None:
-        lead = Text(" " * indent)
+        lead: list[Cell] = [" " * indent]
         for count, (cell, (name, width)) in enumerate(zip(cells, widths.items(), strict=True), 1):
-            padding = Text(" " * (width - cell.cell_len))
+            padding = " " * (width - cell.cell_len)
             if count == len(cells):
-                self.say(cell, lead=lead + padding if name in right else lead)
+                self.say(cell, lead=Text.assemble(*lead, padding if name in right else ""))
             elif cell.cell_len > width:
-                self.say(cell, lead=lead)
-                lead += " " * (width + _GAP)
+                self.say(cell, lead=Text.assemble(*lead))
+                lead.append(" " * (width + _GAP))
             else:
-                lead += (padding + cell if name in right else cell + padding) + " " * _GAP
+                lead += (
+                    [padding, cell, " " * _GAP] if name in right else [cell, padding + " " * _GAP]
+                )
 
     def _paragraphs(
         self, names: Sequence[str], rows: Sequence[Sequence[Text]], indent: int, prose: bool
@@ -135,12 +141,14 @@ class Terminal(Console):
 
 
 def styled(text: object, style: str = "") -> Text:
-    return Text.assemble((safe(text), style))
+    return Text.assemble((safe(text), style)) if style else Text(safe(text))
 
 
 def _text(cell: Cell, style: str = "") -> Text:
     if isinstance(cell, str):
         return styled(cell, style)
+    if not style:
+        return cell
     text = cell.copy()
     text.stylize_before(style)
     return text

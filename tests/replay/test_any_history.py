@@ -1,6 +1,8 @@
 """Whatever a log holds, every view of it can be made, and says something of each entry."""
 
+import io
 import json
+from contextlib import redirect_stdout
 from datetime import timedelta
 
 from hypothesis import given, settings
@@ -73,10 +75,10 @@ def check(entries):
     json.dumps(job_to_json(whole, history=True), allow_nan=False)
     summary, terminal = Summary(), Terminal()
     summary.add(whole)
-    with terminal.capture() as printed:
+    with redirect_stdout(io.StringIO()) as printed:
         print_postmortem(terminal, whole)
         print_summary(terminal, summary)
-    for view in (printed.get(), job_page(whole), summary_page(summary, "x")):
+    for view in (printed.getvalue(), job_page(whole), summary_page(summary, "x")):
         assert "None" not in view.replace("<p>None.</p>", "")
 
 

@@ -170,6 +170,7 @@ def test_several_files_are_one_source(run):
     Path("a.txt").write_text(header + first)
     Path("b.txt").write_text(header + second)
     assert summarised(run, "a.txt", "b.txt")["jobs"] == 2
+    Path("2").write_text("#!/bin/sh\n")
     assert run("replay", "a.txt", "b.txt", "2").out.startswith("Job 2 succeeded")
 
 

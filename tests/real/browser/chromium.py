@@ -1,4 +1,4 @@
-"""Headless Chromium with no way out to a network. Run as a module, it takes the README's picture."""
+"""Headless Chromium that can resolve no host. Run as a module, it takes the README's picture."""
 
 import os
 import shutil

@@ -67,8 +67,8 @@ def test_a_job_that_needs_a_look_opens_into_its_chart(page):
 
 
 def test_records_with_no_clock_times_are_laid_end_to_end(page, tmp_path):
-    trace = "task_id\tname\tstatus\texit\trealtime\n1\tx (1)\tFAILED\t1\t60s\n2\tx (1)\tCOMPLETED\t0\t3m\n"
-    (tmp_path / "trace.txt").write_text(trace)
+    rows = ["task_id,name,status,exit,realtime", "1,x (1),FAILED,1,60s", "2,x (1),COMPLETED,0,3m"]
+    (tmp_path / "trace.txt").write_text("".join(f"{row}\n" for row in rows).replace(",", "\t"))
     find = page("x (1)", source="trace.txt")
     first, second = (bar.rect for bar in find(".track .ran"))
     assert second["x"] == pytest.approx(first["x"] + first["width"], abs=1.5)
