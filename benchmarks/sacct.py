@@ -57,9 +57,9 @@ def rows(steps):
         node, tres = f"n{chance.randrange(800):03}", f"cpu={cpus},mem={gib * 1024}M,node=1"
         used = clock(chance.randrange(elapsed * cpus))
         yield (
-            f"{job}|lab|user{tool % 300}|group{tool % 30}|part{tool % 6}|{state}|{code}|None|{submit}|"
-            f"{began}|{end}|{clock(elapsed)}|{clock(14_400 + tool % 5 * 3600)}|{gib * 1024}M|{cpus}|"
-            f"billing={cpus},{tres}|{used}||||{node}|{name}"
+            f"{job}|lab|user{tool % 300}|group{tool % 30}|part{tool % 6}|{state}|{code}|None|"
+            f"{submit}|{began}|{end}|{clock(elapsed)}|{clock(14_400 + tool % 5 * 3600)}|"
+            f"{gib * 1024}M|{cpus}|billing={cpus},{tres}|{used}||||{node}|{name}"
         )
         for step in ("batch", "extern", "0")[: chance.choice((1, 2, 2, 3)) if steps else 0]:
             peak = chance.randrange(2**20, gib * 2**30)

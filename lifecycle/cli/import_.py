@@ -38,7 +38,7 @@ def import_(files: tuple[str, ...], store: str, format: str | None, as_json: boo
 
     \b
     Example:
-      sacct -a -P --duplicates -S now-1days -o ALL | lifecycle import -
+      lifecycle import sacct-monday.txt sacct-tuesday.txt
       lifecycle import --store galaxy.db handler_0.log handler_1.log.gz
     """
     stored = Stored()
@@ -80,7 +80,7 @@ def import_(files: tuple[str, ...], store: str, format: str | None, as_json: boo
 def _records(
     files: Sequence[str], format: str | None, exports: list[str | Input]
 ) -> Iterator[Input]:
-    """Yield the files of records one by one, since there may be thousands, and set exports aside."""
+    """Open the files of records one by one, since there may be thousands. Set exports aside."""
     for file in files:
         if is_store(file):
             raise LifecycleError(
@@ -101,8 +101,9 @@ def _remarks(stored: Stored) -> Iterator[str]:
         yield f"{_some(stored.renamed)} named so because another job has the source's id."
     if stored.incomplete:
         yield (
-            f"{_some(stored.incomplete)} stored before without earlier attempts, which a log cannot "
-            "take later. To have them, import the oldest file first, or all at once, into a new store."
+            f"{_some(stored.incomplete)} already stored from a later attempt on, and a log only "
+            "grows at its end. To have the earlier attempts, import into a new store: the oldest "
+            "file first, or all at once."
         )
 
 

@@ -5,7 +5,7 @@ their scheduler's ids and their times, and never by their numbers.
 """
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
 import attrs
@@ -16,7 +16,7 @@ from lifecycle.core.attempt import Attempt
 from lifecycle.core.evolve import evolve
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause, Phase, Result
-from lifecycle.importers.history import alike
+from lifecycle.importers.history import At, alike
 from lifecycle.store.logs import Log
 
 _ZONE_STEP = timedelta(minutes=15)
@@ -33,11 +33,13 @@ class Addition(NamedTuple):
 def addition(stored: Log, found: Log) -> Addition | None:
     """Return what to append, or None if the two are different jobs that share an id."""
     old, new = stored.job, found.job
-    if not old.observed or stored.entries[0].writer != found.entries[0].writer:
+    if stored.entries[0].writer != found.entries[0].writer:
         return None
     matches = _matches(old, new)
     if not _same_job(old, new, overlap=bool(matches)):
         return None
+    if not old.observed:  # it has been given a policy since, and now makes its own history
+        return Addition(old, [], 0)
     numbers = _renumbered(old, new, matches)
     job, entries = old, []
     for at, event in _news(old, found, numbers):
@@ -63,9 +65,11 @@ def _matches(old: Job, new: Job) -> dict[int, int]:
     """Return the stored number of each new attempt that the store has."""
     matches: dict[int, int] = {}
     free = list(old.attempts)
+    # A rotated log goes on with the stored attempt. With no times to tell by, the last goes
+    # first, since that is the one which sacct shows without --duplicates.
+    timed = all(map(_began, (*old.attempts, *new.attempts)))
     for test in (_same_attempt, _same_in_another_zone, _could_be_same):
-        # From the last, since that is the one which sacct shows without --duplicates.
-        for attempt in reversed(new.attempts):
+        for attempt in new.attempts if timed else reversed(new.attempts):
             if attempt.number in matches:
                 continue
             twin = next((n for n in reversed(range(len(free))) if test(free[n], attempt)), None)
@@ -109,11 +113,11 @@ def _ids_agree(one: Attempt, other: Attempt) -> bool:
     return not (one.external_id and other.external_id) or one.external_id == other.external_id
 
 
-def _began(attempt: Attempt) -> datetime | None:
+def _began(attempt: Attempt) -> At:
     return attempt.started_at or attempt.submitted_at or attempt.mapped_at or attempt.ended_at
 
 
-def _before(one: datetime | None, other: datetime | None) -> bool:
+def _before(one: At, other: At) -> bool:
     return bool(one and other and one < other)
 
 
@@ -133,9 +137,7 @@ def _renumbered(old: Job, new: Job, matches: dict[int, int]) -> dict[int, int]:
     return numbers
 
 
-def _news(
-    old: Job, found: Log, numbers: dict[int, int]
-) -> Iterator[tuple[datetime | None, e.Event]]:
+def _news(old: Job, found: Log, numbers: dict[int, int]) -> Iterator[tuple[At, e.Event]]:
     last = old.attempts[-1] if old.attempts else None
     retry = None
     if last and isinstance(last.outcome, Cause):
@@ -150,6 +152,15 @@ def _news(
                 yield retry
                 retry = None
             yield at, attrs.evolve(event, attempt=number)  # type: ignore[misc]
+            known = old.attempt(number)
+            if isinstance(event, e.Ending) and known and known.outcome is Cause.UNKNOWN:
+                yield from _explanation(at, event, number)
+
+
+def _explanation(at: At, ending: e.Ending, number: int) -> Iterator[tuple[At, e.Event]]:
+    """A log that was copied between the news of a failure and its cause gave no cause."""
+    if isinstance(cause := ending.outcome, Cause) and cause is not Cause.UNKNOWN:
+        yield at, e.Classified(attempt=number, cause=cause, reason=ending.message)
 
 
 def _is_better(job: Job, event: e.Event) -> bool:
@@ -165,7 +176,7 @@ def _is_better(job: Job, event: e.Event) -> bool:
         case e.RetryScheduled():
             return isinstance(attempt.outcome, Cause)
         case e.Ending() if attempt.ending:
-            return not event.inferred and event.outcome not in (*_VAGUE, attempt.outcome)
+            return attempt.outcome in _VAGUE and event.outcome not in _VAGUE and not event.inferred
         case e.Pending():
             return attempt.pending is None
     return True

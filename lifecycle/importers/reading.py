@@ -1,8 +1,10 @@
 """Files in, logs out: which importer reads a file, and what each job is called."""
 
+import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -103,7 +105,7 @@ class Reading:
 
     def found(self) -> Iterator[Found]:
         for source in self._sources:
-            with source if isinstance(source, Input) else open_input(source) as opened:
+            with source if isinstance(source, Input) else open_input(source) as opened, _hoarding():
                 self._read(opened)
         if self._files and not self._importers:
             names = ", ".join(file.name for file in self._files[:3])
@@ -159,6 +161,18 @@ class Reading:
         )
         runs = [run._replace(retried=True) for run in history.runs if run.number <= MAX_ATTEMPTS]
         return history._replace(runs=runs, verdict=None)
+
+
+@contextmanager
+def _hoarding() -> Iterator[None]:
+    """Spare the collector its rounds of millions of rows, none of which is garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _first_line(source: Input) -> str:

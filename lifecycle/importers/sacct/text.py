@@ -35,6 +35,10 @@ _LIVE = frozenset(
     """PENDING RUNNING SUSPENDED COMPLETING CONFIGURING REQUEUE_HOLD REQUEUE_FED SPECIAL_EXIT
     RESV_DEL_HOLD RESIZING REVOKED SIGNALING STAGE_OUT STOPPED""".split()  # noqa: SIM905
 )
+_TOTAL_MEMORY = re.compile(r"\bmem=([^,]*)")
+_CPU_TIME = re.compile(
+    r"(?:(?:([0-9]{1,7})-)?([0-9]{1,7}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]{1,6})?)"
+)
 _NO_LIMIT = frozenset({"", "unlimited", "partition_limit", "invalid", "unknown"})
 _NO_SIZE = frozenset({"", "0?", "16?"})  # how sacct prints an unset count as a size
 _OWN_STEPS = ("batch", "extern", "interactive")
@@ -158,12 +162,12 @@ def _seconds(text: str, name: str) -> int | None:
 
 def _cpu_seconds(text: str) -> float | None:
     """Zero is what sacct prints when it has not gathered the time, or was given -X."""
-    whole, _, thousandths = text.strip().partition(".")
-    if not whole or text.endswith("+") or whole == "INVALID":
+    if match := _CPU_TIME.fullmatch(text := text.strip()):
+        days, hours, minutes, seconds = match.groups("0")
+        return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds) or None
+    if text.lower() in _NO_LIMIT or text.endswith("+"):
         return None
-    if ":" not in whole or not re.fullmatch("[0-9]{0,6}", thousandths):
-        raise bad("TotalCPU", text, "a duration like 1-02:03:04 or 03:04.567")
-    return (parse_seconds(whole) or 0) + float(f"0.{thousandths}") or None
+    raise bad("TotalCPU", text, "a duration like 1-02:03:04 or 03:04.567")
 
 
 def _count(text: str, name: str) -> int | None:
@@ -178,6 +182,8 @@ def _count(text: str, name: str) -> int | None:
 
 
 def _bytes(text: str, name: str, bare: int = 1, nodes: int = 1, cpus: int = 1) -> int | None:
+    if text.isdecimal() and len(text) < 13:  # as with --noconvert, where few are alike
+        return int(text) * bare
     text = text.strip()
     if text in _NO_SIZE or text.endswith("+"):
         return None
@@ -194,9 +200,10 @@ def _tres(text: str) -> dict[str, str]:
 def _peak(most: str, tasks: str, totals: str) -> tuple[int | None, bool | None]:
     """Return a step's memory, and whether it is only one task's; None if the row does not say."""
     peak = _bytes(most, "MaxRSS")
-    if totals and (total := _bytes(_tres(totals).get("mem", ""), "TRESUsageInTot")):
-        return max(total, peak or 0), False
-    return peak, (_count(tasks, "NTasks") or 1) > 1 if tasks else None
+    total = _TOTAL_MEMORY.search(totals) if tasks != "1" or not peak else None
+    if total and (count := _bytes(total[1], "TRESUsageInTot")):
+        return max(count, peak or 0), False
+    return peak, (tasks != "1" and (_count(tasks, "NTasks") or 1) > 1) if tasks else None
 
 
 @lru_cache(maxsize=16_384)

@@ -1,0 +1,105 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from lifecycle.core.units import Size
+from lifecycle.schedulers import pbs
+from tests.importers.records import SAMPLES, Read
+
+LOG = SAMPLES / "pbs.log"
+LINES = LOG.read_text().splitlines(keepends=True)
+
+
+def test_each_way_to_end():
+    found = Read(LOG)
+    assert found.outcomes() == {
+        "1.pbs": ["succeeded"],
+        "2.pbs": ["node_lost", "aborted", "succeeded"],
+        "3.pbs": ["oom"],
+        "4.pbs": ["oom"],
+        "5.pbs": ["cancelled"],
+        "6.pbs": ["cancelled"],
+        "7.pbs": ["walltime"],
+        "8.pbs": ["aborted"],
+        "9.pbs": ["node_lost"],
+        "10.pbs": [None],
+        "11[0].pbs": ["succeeded"],
+        "11[1].pbs": ["tool_error"],
+    }
+    endings = {id: job.attempts[-1].ending for id, job in found.jobs.items()}
+    assert [id for id, ending in endings.items() if ending and ending.inferred] == [
+        "4.pbs",
+        "7.pbs",
+    ]
+    assert endings["7.pbs"].message == "Exit_status 271 after 1 h 44 s of 1 h"
+    assert found["5.pbs"].reason == "cancelled: deleted by ada@login"
+    assert found.remarks == ""
+
+
+def test_the_evidence_is_carried():
+    job = Read(LOG)["1.pbs"]
+    [attempt] = job.attempts
+    given, ending = attempt.resources, attempt.ending
+    assert (job.tool, job.created.labels["account"]) == ("align reads", "two words")
+    assert (attempt.destination.id, attempt.nodes) == ("workq", ("n1",))
+    assert (given.memory, given.walltime, given.cores) == (Size.parse("4G"), timedelta(hours=1), 2)
+    assert (ending.peak_memory, ending.cpu_time) == (Size.parse("1G"), timedelta(minutes=1))
+    assert (attempt.time_queued, attempt.time_run) == (timedelta(seconds=10), timedelta(minutes=2))
+
+
+def test_a_stamp_in_the_servers_zone_is_set_right_by_the_jobs_other_records():
+    assert Read(LOG)["6.pbs"].attempts[0].ended_at == datetime(2026, 1, 1, 10, 1, 30, tzinfo=UTC)
+
+
+def test_files_may_overlap_and_come_in_any_order(read):
+    assert read("".join(LINES[20:]), "".join(LINES[:30])).jobs == Read(LOG).jobs
+
+
+def test_a_days_file_numbers_attempts_by_run_count(read):
+    last = [line for line in LINES if ";E;2.pbs;" in line]
+    [attempt] = read("".join(last))["2.pbs"].attempts
+    assert (attempt.number, attempt.submitted_at) == (3, None)
+
+
+def test_a_job_deleted_as_it_waits_to_run_again_is_cancelled(read):
+    lines = [line for line in LINES if ";2.pbs;" in line][:3]
+    assert read("".join(lines))["2.pbs"].phase == "backoff"
+    found = read("".join(lines) + "01/01/2026 03:00:55;D;2.pbs;requestor=root@server\n")
+    assert found.outcomes() == {"2.pbs": ["node_lost", "cancelled"]}
+
+
+def test_a_bad_record_costs_its_line(read):
+    found = read(LOG.read_text().replace("Exit_status=-27", "Exit_status=x") + "junk\n")
+    assert (found.not_understood, found["3.pbs"].phase) == (2, "running")
+    assert 'Exit_status "x" is not a number' in found.remarks
+    assert f"line {len(LINES) + 1}: " in found.remarks
+
+
+@pytest.mark.parametrize(
+    ("outcome", "statuses"),
+    [
+        ("succeeded", [0]),
+        ("tool_error", [1, 143, 255, 267, 271]),
+        ("oom", [-26, -27, 137, 265]),
+        ("walltime", [-28, -29]),
+        ("node_lost", [-4, -5, -6, -14, -20]),
+        ("aborted", [-1, -2, -3, -7, -10, -11, -12, -13, *range(-19, -14), *range(-25, -20), -30]),
+        ("unknown", [None, -99]),
+    ],
+)
+def test_exit_statuses(outcome, statuses):
+    assert {pbs.ending(status, attempt=1).outcome for status in statuses} == {outcome}
+
+
+def test_a_signal_is_told_from_an_exit_code():
+    signalled, exited = (pbs.ending(status, attempt=1) for status in (267, 139))
+    assert (signalled.signal, signalled.exit_code, exited.exit_code) == (11, None, 139)
+
+
+def test_a_requeue_is_no_success():
+    assert pbs.ending(0, attempt=1, requeued=True).outcome == "aborted"
+
+
+def test_sizes():
+    sizes = [pbs.parse_size(text) for text in ("30b", "30", "2KB", "1kw", "", "gb")]
+    assert sizes == [Size(30), Size(30), Size(2048), Size(8192), None, None]
