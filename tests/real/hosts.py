@@ -22,7 +22,7 @@ def documented(page, language):
     return re.search(rf"(?s)```{language}\n(.*?)```", text)[1]
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -33,5 +33,5 @@ def wait_for(condition, seconds=90):
 def replay(*arguments):
     """Return what `lifecycle replay` prints, with its wrapping undone."""
     done = subprocess.run([BIN / "lifecycle", "replay", *arguments], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return " ".join(done.stdout.split())

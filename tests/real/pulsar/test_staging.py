@@ -57,13 +57,15 @@ def test_a_file_that_appears_late_is_staged(pulsar, galaxy):
     assert run.staged() == ["late"]
 
 
-def test_a_late_file_that_a_glob_names_is_staged(pulsar, galaxy):
-    run = pulsar.submit(galaxy, "true", [("*.pdb", "model")], manager="brief")
+def test_a_file_that_a_glob_finds_only_after_the_wait_is_staged(pulsar, galaxy):
+    galaxy.answers["a"] = [503]
+    run = pulsar.submit(galaxy, "touch a", [("*.pdb", "model"), "a"], manager="patient")
     run.until(run.failures)
     (run.directory / "working/7.pdb").write_text("here")
+    galaxy.answers.clear()
     assert run.finish() == "complete"
-    assert galaxy.received == {"model": "here"}
-    assert run.staged() == ["model"]
+    assert galaxy.received == {"a": "", "model": "here"}
+    assert run.staged() == ["a", "model"]
 
 
 def test_one_file_may_go_to_two_places(pulsar, galaxy):

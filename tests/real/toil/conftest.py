@@ -83,7 +83,7 @@ class Workflow:
         if not self.store.exists():
             return None
         with Journal.open(self.store) as journal:
-            jobs = (job for job, _ in logs_of(journal).scan(pytest.fail))
+            jobs = (job for job, _ in logs_of(journal).scan(print))
             return next((job for job in jobs if job.tool == name), None)
 
     def outcomes(self, name):

@@ -1,5 +1,6 @@
 """Run the jobs of plan.json. The first is the root, and any other names its `parent`."""
 
+import builtins
 import json
 import os
 from pathlib import Path
@@ -8,24 +9,28 @@ from toil.common import Toil
 from toil.job import Job
 
 
-def work(job, label, home, errors):
-    with Path(home, f"{label}.ran").open("a+") as ran:
+def planned(name, plan, home):
+    asked = {"memory": "100Mi", "cores": 0.1, "disk": "1Mi"} | plan[name].get("asks", {})
+    return Job.wrapJobFn(work, name, plan, home, name=name, **asked)
+
+
+def work(job, own_name, plan, home):
+    with Path(home, f"{own_name}.ran").open("a+") as ran:
         ran.seek(0)
-        errors = errors[len(ran.readlines()) :]
+        errors = plan[own_name].get("errors", [])[len(ran.readlines()) :]
         print(json.dumps([job.memory >> 20, os.environ.get("LIFECYCLE_MEMORY_MIB")]), file=ran)
     if errors:
-        raise {"MemoryError": MemoryError, "ValueError": ValueError}[errors[0]]
+        raise getattr(builtins, errors[0])
+    for name in plan:
+        if plan[name].get("parent") == own_name:
+            job.addChild(planned(name, plan, home))
 
 
 if __name__ == "__main__":
     options = Job.Runner.getDefaultArgumentParser().parse_args()
-    jobs = {}
-    for name, plan in json.loads(Path("plan.json").read_text()).items():
-        asked = {"memory": "100Mi", "cores": 0.1, "disk": "1Mi"} | plan.get("asks", {})
-        jobs[name] = Job.wrapJobFn(
-            work, name, os.getcwd(), plan.get("errors", []), name=name, **asked
-        )
-        if "parent" in plan:
-            jobs[plan["parent"]].addChild(jobs[name])
+    plan = json.loads(Path("plan.json").read_text())
     with Toil(options) as leader:
-        leader.restart() if options.restart else leader.start(next(iter(jobs.values())))
+        if options.restart:
+            leader.restart()
+        else:
+            leader.start(planned(next(iter(plan)), plan, os.getcwd()))
