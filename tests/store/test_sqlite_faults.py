@@ -83,6 +83,14 @@ def test_a_limit_on_the_size_of_files(url):
     assert process.exitcode == 0
 
 
+def test_an_id_whose_type_was_flipped_is_reported_and_repaired(url, vandal):
+    site.populate(url)
+    vandal.sql("UPDATE external_ids SET external_id = x'41' WHERE external_id = 'id-done'")
+    with Journal.open(url) as journal:
+        assert [damage.job for damage in Verification(journal, repair=True)] == ["done"]
+        assert list(Verification(journal)) == []
+
+
 def many_jobs(url):
     with Journal.open(url) as journal:
         for number in range(40):

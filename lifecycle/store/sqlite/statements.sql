@@ -54,13 +54,15 @@ SELECT number, coalesce(CAST(id AS BLOB), x'') FROM jobs INDEXED BY unsettled_jo
 WHERE claimable IS NOT NULL AND number > ? AND number <= ? ORDER BY number LIMIT ?;
 
 -- name: find
-SELECT id FROM external_ids JOIN jobs ON number = job WHERE external_id = ? ORDER BY turn DESC;
+SELECT CAST(id AS TEXT) FROM external_ids JOIN jobs ON number = job
+WHERE external_id = ? ORDER BY turn DESC;
 
 -- name: policy
 SELECT CAST(content AS BLOB) FROM policies WHERE digest = ?;
 
 -- name: indexed
-SELECT claimable, host, external_id FROM jobs LEFT JOIN external_ids ON job = number WHERE id = ?;
+SELECT claimable, host, CAST(external_id AS TEXT)
+FROM jobs LEFT JOIN external_ids ON job = number WHERE id = ?;
 
 -- name: external_ids
 SELECT external_id FROM external_ids WHERE job = ?;

@@ -60,7 +60,8 @@ class SQLiteStore:
         [(newest,)] = self._rows("newest_job")
         reached = 0
         while reached < newest:
-            reached, batch = self._file.read(partial(_next_batch, statement, reached, newest))
+            last, batch = self._file.read(partial(_next_batch, statement, reached, newest))
+            reached = max(last, reached + 1)  # a damaged key must not send the scan round for ever
             yield from batch
 
     def find(self, external_id: str) -> Sequence[str]:
