@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from queue import Empty, Full, Queue
 from typing import TypeVar
 
@@ -90,8 +91,10 @@ class Connection:
         )
         self._thread.start()
 
-    def stop(self) -> None:
+    def stop_waiting(self) -> None:
         self._stopping.set()
+
+    def stop(self) -> None:
         with suppress(Full):
             self._deferred.put_nowait(None)
         if self._thread:
@@ -104,17 +107,19 @@ class Connection:
                 report = self._deferred.get(timeout=max(chore_at - time.monotonic(), 0))
             except Empty:
                 # Reports come first: they know more of a job's end than the chore can learn.
-                self._do(None, chore)
+                self._do(None, partial(self.call, chore))
                 chore_at = time.monotonic() + every_seconds
                 continue
             if report is None:
                 return
-            self._do(*report)
+            at, work = report
+            self._do(at, partial(self.insist, work))
 
-    def _do(self, at: datetime | None, work: Work[object]) -> None:
+    def _do(self, at: datetime | None, task: Callable[[], object]) -> None:
         self._reporting.at = at
         try:
-            self.insist(work)
+            with suppress(StoreDown):
+                task()
         except LifecycleError as error:
             log.error("Not recorded: %s", error)
         except Exception:

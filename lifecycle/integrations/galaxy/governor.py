@@ -18,7 +18,7 @@ from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import destinations, internals, placement
 from lifecycle.integrations.galaxy.connection import Connection, StoreDown
 from lifecycle.integrations.galaxy.mode import Mode
-from lifecycle.integrations.galaxy.run import Run, Subject
+from lifecycle.integrations.galaxy.run import ForeignLog, Run, Subject
 from lifecycle.integrations.galaxy.settling import Settler, answer_to_find
 from lifecycle.journal import Journal
 
@@ -26,6 +26,8 @@ log = logging.getLogger("lifecycle.galaxy")
 
 # The param of a destination that stands for "wherever the policy says".
 UNDECIDED = "lifecycle_undecided"
+
+_WRONG_STORE = "This job is waiting: an administrator must correct Galaxy's lifecycle_store."
 
 
 class Refused(Exception):
@@ -44,7 +46,14 @@ class Governor(Mode):
             job = self._log_of(journal, wrapper, placed=not by_policy)
             return placement.place(journal, job, wrapper, by_policy=by_policy)
 
-        return self.connection.call(placing)
+        try:
+            return self.connection.call(placing)
+        except ForeignLog as error:
+            # The job is not at fault, and runs once the store is put right.
+            if wrapper.get_job().info != _WRONG_STORE:
+                log.error("(%s) The job waits: %s", wrapper.job_id, error)
+                internals.tell_user(wrapper, _WRONG_STORE)
+            raise StoreDown from error
 
     def destination_of(self, job: Job, wrapper: Any, chosen: Any = None) -> Any:
         """Return the open attempt's destination, with the tags that Galaxy's limits count by."""
@@ -103,6 +112,9 @@ class Governor(Mode):
             destination = destinations.from_galaxy(wrapper.job_destination)
             facts.append(events.Mapped(attempt=number, destination=destination, by_host=True))
             facts += Run(subject, number, external_id=external_id).submission()
+            if number > 1:
+                path = internals.set_aside_path(wrapper.app, theirs)
+                facts.append(events.Acquired(attempt=number, resource=path))
         return journal.record(
             job.id, *facts, events.PolicyChanged(policy=self._policy, why="adopted")
         )
@@ -193,7 +205,7 @@ class Governor(Mode):
         wrapper = job_state.job_wrapper
         job_state.job_destination.resubmit = []
         run = self.run_of(wrapper)
-        if run is None or wrapper.get_state() in internals.ENDED:
+        if run is None or wrapper.get_state() in internals.UNWANTED:
             return
         if not run.failed:
             run.note_failure(job_state)
@@ -228,7 +240,7 @@ class Governor(Mode):
         wrapper.clear_working_directory()
         info = internals.tell_user(wrapper, why_resubmitted(job))
         log.info("(%s) %s", job.id, info)
-        wrapper.set_external_id(None)
+        internals.forget_submission(wrapper)
         job_state.runner_state_handled = True
         runner.mark_as_resubmitted(job_state, info=info)
 

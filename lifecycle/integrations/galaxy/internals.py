@@ -6,6 +6,7 @@ Galaxy promises none of it, so `check` looks for each name before any job depend
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any
 
@@ -20,6 +21,8 @@ TESTED_WITH = "26.1"
 State = GalaxyJob.states
 DELETED = (State.DELETING, State.DELETED)
 ENDED = (State.OK, State.ERROR, *DELETED)
+# A user stops an interactive tool to keep its outputs. Galaxy then finishes the job as it is.
+UNWANTED = (*ENDED, State.STOPPING, State.STOPPED)
 
 # Galaxy's own resubmission leaves this among a job's params, and waits for as long as it is there.
 DELAY_PARAM = "__resubmit_delay_seconds"
@@ -161,10 +164,12 @@ def load(app: Any, job_id: str) -> Any:
     return app.model.session.get(GalaxyJob, int(job_id))
 
 
-def states_here(app: Any, job_ids: Sequence[int]) -> Iterator[tuple[int, str]]:
-    """Yield the id and state of those jobs that are assigned to this handler."""
+def states_here(app: Any, job_ids: Sequence[int], lag: timedelta) -> Iterator[tuple[int, str]]:
+    """Yield the id and state of this handler's jobs, but for those that ended within *lag*."""
+    before = datetime.now(UTC).replace(tzinfo=None) - lag
     query = app.model.session.query(GalaxyJob.id, GalaxyJob.state)
     query = query.filter(GalaxyJob.handler == app.config.server_name)
+    query = query.filter(~GalaxyJob.state.in_(ENDED) | (GalaxyJob.update_time < before))
     for start in range(0, len(job_ids), _IDS_PER_QUERY):
         yield from query.filter(GalaxyJob.id.in_(job_ids[start : start + _IDS_PER_QUERY])).all()
 
@@ -184,6 +189,13 @@ def tell_user(wrapper: Any, text: str) -> str:
             output.dataset.info = text
         wrapper.sa_session.commit()
     return text
+
+
+def forget_submission(wrapper: Any) -> None:
+    job = wrapper.get_job()
+    params = job.destination_params or {}
+    job.destination_params = {key: value for key, value in params.items() if key != DELAY_PARAM}
+    wrapper.set_external_id(None, job=job)
 
 
 def stop(app: Any, job: Any, message: str) -> None:

@@ -40,6 +40,7 @@ class LifecycleMixin(BaseJobRunner):
         self._site.start()
 
     def shutdown(self) -> None:
+        self._mode.connection.stop_waiting()
         try:
             super().shutdown()
         finally:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from typing import Any, ParamSpec
 
-from attrs import evolve
-
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals
@@ -65,9 +63,9 @@ class Mode:
     @harmless
     def ended(self, wrapper: Any) -> None:
         """Settle the job's log, if Galaxy has ended the job."""
-        run = self.run_of(wrapper)
-        settle = partial(self.settler.settle, job_id=str(wrapper.job_id), run=run and evolve(run))
-        self.connection.defer(settle)
+        if wrapper.get_job().state in internals.ENDED:
+            job_id, run = str(wrapper.job_id), self.run_of(wrapper)
+            self.connection.defer(lambda journal: self.settler.settle(journal, job_id, run))
 
     def run_of(self, wrapper: Any) -> Run | None:
         return getattr(wrapper, "lifecycle_run", None)

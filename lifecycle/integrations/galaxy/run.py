@@ -6,7 +6,7 @@ from attrs import define
 from galaxy.jobs.runners.util import runner_states
 
 from lifecycle.core import events
-from lifecycle.core.errors import StoreError, UnknownJob
+from lifecycle.core.errors import LifecycleError, UnknownJob
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
 from lifecycle.journal import Journal
@@ -26,6 +26,10 @@ _OUT_OF_TIME = (
     runner_states.TOOL_TIMELIMIT_REACHED,
     runner_states.WALLTIME_REACHED,
 )
+
+
+class ForeignLog(LifecycleError):
+    """The store has another job under this id."""
 
 
 class Subject(NamedTuple):
@@ -49,8 +53,8 @@ class Subject(NamedTuple):
         except UnknownJob:
             return None
         if not self.owns(job):
-            raise StoreError(
-                f"its job {self.id} is not this Galaxy's job {self.id}. "
+            raise ForeignLog(
+                f"the lifecycle store's job {self.id} is not this Galaxy's job {self.id}. "
                 "Give each Galaxy database a lifecycle_store of its own."
             )
         return job

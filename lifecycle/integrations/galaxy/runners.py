@@ -1,6 +1,8 @@
 """Galaxy's own runners, with the mixin. Each has its original's name and settings."""
 
+import logging
 import time
+from functools import partial
 from os.path import exists
 from typing import Any
 
@@ -8,10 +10,12 @@ from galaxy.jobs.runners import cli, local, slurm
 
 from lifecycle.core.events import Ending
 from lifecycle.core.vocabulary import Cause
-from lifecycle.integrations.galaxy import sbatch
+from lifecycle.integrations.galaxy import internals, sbatch
 from lifecycle.integrations.galaxy.governor import Governor, Refused
 from lifecycle.integrations.galaxy.mixin import LifecycleMixin
 from lifecycle.integrations.galaxy.run import Run
+
+log = logging.getLogger("lifecycle.galaxy")
 
 
 class LocalJobRunner(LifecycleMixin, local.LocalJobRunner):
@@ -67,7 +71,7 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
             last = left == 0 or result.returncode == 0
             if not last:
                 time.sleep(timeout)
-            if found := sbatch.find(shell, wrapper.working_directory, token, withdraw=last):
+            if found := self._find(wrapper, token, withdraw=last):
                 return 0, found
             if last:
                 break
@@ -77,18 +81,19 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
         # Galaxy takes a job that has left squeue, and has written no exit code, for a success.
         wrapper = job_state.job_wrapper
         run = self._governed_on_slurm(wrapper)
-        cut_short = run and not exists(job_state.exit_code_file)
-        if run and cut_short and sbatch.was_cut_short(self._accounted(wrapper, run)):
+        if (
+            run
+            and not exists(job_state.exit_code_file)
+            and wrapper.get_state() not in internals.UNWANTED
+            and sbatch.was_cut_short(self._accounted(wrapper, run))
+        ):
             job_state.stop_job = False
             self.fail_job(job_state)
         else:
             super().finish_job(job_state)
 
     def lifecycle_find(self, job_wrapper: Any, token: str) -> str | None:
-        if not _is_slurm(job_wrapper):
-            return None
-        shell = self._shell(job_wrapper)
-        return sbatch.find(shell, job_wrapper.working_directory, token, withdraw=True)
+        return self._find(job_wrapper, token, withdraw=True) if _is_slurm(job_wrapper) else None
 
     def lifecycle_ending(self, job_wrapper: Any, run: Run) -> Ending | None:
         galaxys = super().lifecycle_ending(job_wrapper, run)
@@ -99,7 +104,7 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
     def _accounted(self, wrapper: Any, run: Run) -> Ending | None:
         if run.external_id is None:
             return None
-        return sbatch.accounted_ending(self._shell(wrapper), run.external_id, run.attempt)
+        return sbatch.accounted_ending(partial(self._ask, wrapper), run.external_id, run.attempt)
 
     def _governed_on_slurm(self, wrapper: Any) -> Run | None:
         governed = isinstance(self._mode, Governor) and _is_slurm(wrapper)
@@ -109,9 +114,17 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
         run = self._governed_on_slurm(wrapper)
         return run.token if run else None
 
-    def _shell(self, wrapper: Any) -> Any:
-        params = self.parse_destination_params(wrapper.job_destination.params)
-        return self.get_cli_plugins(*params)[0]
+    def _find(self, wrapper: Any, token: str, *, withdraw: bool) -> str | None:
+        ask = partial(self._ask, wrapper)
+        return sbatch.find(ask, wrapper.working_directory, token, withdraw=withdraw)
+
+    def _ask(self, wrapper: Any, command: str) -> str:
+        try:
+            params = self.parse_destination_params(wrapper.job_destination.params)
+            return str(self.get_cli_plugins(*params)[0].execute(command).stdout)
+        except Exception:
+            log.exception("(%s) Could not run %s", wrapper.job_id, command)
+            return ""
 
 
 def _is_slurm(wrapper: Any) -> bool:

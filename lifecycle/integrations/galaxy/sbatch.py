@@ -7,8 +7,8 @@ the link, also because the working directory has been set aside, ends without ru
 
 import os
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from attrs import evolve
 
@@ -16,13 +16,18 @@ from lifecycle.core.events import Ending, Exited
 from lifecycle.core.vocabulary import Cause
 from lifecycle.schedulers import slurm
 
+Ask = Callable[[str], str]  # runs a command where Slurm is; one that fails prints nothing
+
 _WITHDRAWN = "withdrawn"
 _COLUMNS = "JobIDRaw,State,ExitCode,NodeList,MaxRSS,ElapsedRaw"
 
 # Galaxy also runs the script once outside Slurm, to see that it was written.
 _GUARD = """
 if [ -n "$SLURM_JOB_ID" ] && ! ln -s "$SLURM_JOB_ID" {link} 2>/dev/null; then
-    [ "$(readlink {link})" = "$SLURM_JOB_ID" ] || exit 0
+    if [ "$(readlink {link})" != "$SLURM_JOB_ID" ]; then
+        echo "Slurm job $SLURM_JOB_ID could not claim its token, and so does not run the tool" >&2
+        exit 1
+    fi
 fi
 """
 
@@ -35,15 +40,15 @@ def guarded(headers: str, directory: str, token: str) -> str:
     return ours + headers + _GUARD.format(link=shlex.quote(link))
 
 
-def find(shell: Any, directory: str, token: str, *, withdraw: bool) -> str | None:
+def find(ask: Ask, directory: str, token: str, *, withdraw: bool) -> str | None:
     """Return the id of the job that has the token. After *withdraw*, None means it never runs."""
     link = _link(directory, token)
     if not os.path.islink(link):
         # Only to keep its place in the queue, so a query that fails does no harm.
-        for row in shell.execute("squeue -a -h -o '%A %k'").stdout.splitlines():
+        for row in ask("squeue -a -h -o '%A %k'").splitlines():
             job_id, _, comment = row.strip().partition(" ")
             if comment == token:
-                return str(job_id)
+                return job_id
     if withdraw:
         with suppress(FileExistsError, FileNotFoundError):
             os.symlink(_WITHDRAWN, link)
@@ -59,9 +64,9 @@ def _link(directory: str, token: str) -> str:
     return os.path.join(os.path.abspath(directory), f".{token}", "job")
 
 
-def accounted_ending(shell: Any, job_id: str, attempt: int) -> Ending | None:
+def accounted_ending(ask: Ask, job_id: str, attempt: int) -> Ending | None:
     """Return the ending that sacct knows of, if it does yet."""
-    printed = shell.execute(f"sacct -P -n -o {_COLUMNS} -j {shlex.quote(job_id)}").stdout
+    printed = ask(f"sacct -P -n -o {_COLUMNS} -j {shlex.quote(job_id)}")
     rows = {}
     for line in printed.splitlines():
         with suppress(ValueError):

@@ -32,6 +32,8 @@ def read_settings(config: Any) -> Settings:
     store = _store(given.get("lifecycle_store", "lifecycle.db"), config.data_dir)
     if mode == "observe":
         return Settings(store, None)
+    if not config.track_jobs_in_database:
+        raise _mistake("lifecycle_mode", "to govern, set track_jobs_in_database: true.")
     if named := given.get("lifecycle_policy"):
         path = os.path.join(config.config_dir, os.path.expanduser(named))
     else:

@@ -5,6 +5,7 @@ of this works from Galaxy's database, for one job as it ends and for every live 
 """
 
 import logging
+from datetime import timedelta
 from typing import Any
 
 from attrs import frozen
@@ -17,7 +18,7 @@ from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import internals
 from lifecycle.integrations.galaxy.internals import State
-from lifecycle.integrations.galaxy.run import Run, Subject
+from lifecycle.integrations.galaxy.run import ForeignLog, Run, Subject
 from lifecycle.journal import Journal
 
 log = logging.getLogger("lifecycle.galaxy")
@@ -27,19 +28,22 @@ log = logging.getLogger("lifecycle.galaxy")
 class Settler:
     app: Any
     may_act: bool  # on Galaxy and the cluster, and not only on the log
+    lag: timedelta  # for which a sweep leaves an ended job to its runner, which knows more
 
     def sweep(self, journal: Journal) -> None:
         jobs = {int(job.id): job for job in journal.unsettled() if _is_galaxys(job.id)}
         with internals.session(self.app):
-            states = list(internals.states_here(self.app, list(jobs)))
+            states = list(internals.states_here(self.app, list(jobs), self.lag))
         for number, state in states:
             if state not in internals.ENDED and not jobs[number].cancel:
                 continue
             try:
                 self.settle(journal, str(number))
-            except Exception as error:
-                if isinstance(error, StoreError) and not isinstance(error, DamagedLog):
-                    raise
+            except (DamagedLog, ForeignLog) as error:
+                log.error("(%s) The job's log could not be settled: %s", number, error)
+            except StoreError:
+                raise
+            except Exception:
                 log.exception("(%s) The job's log could not be settled", number)
 
     def settle(self, journal: Journal, job_id: str, run: Run | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,7 @@ log = logging.getLogger("lifecycle.galaxy")
 # In rounds of Galaxy's handler, each of job_handler_monitor_sleep: a second unless it is set.
 _ROUNDS_BETWEEN_TRIES = 5
 _ROUNDS_BETWEEN_SWEEPS = 60
+_ROUNDS_OF_LAG = 30
 _SHORTEST_ROUND = 0.05
 
 
@@ -38,7 +40,9 @@ class Site:
             pause_seconds=_ROUNDS_BETWEEN_TRIES * self._round,
             mappers=placement.mappers(app),
         )
-        settler = Settler(app, may_act=policy is not None)
+        settler = Settler(
+            app, may_act=policy is not None, lag=_ROUNDS_OF_LAG * timedelta(seconds=self._round)
+        )
         self.mode: Mode = (
             Governor(connection, settler, policy) if policy else Observer(connection, settler)
         )

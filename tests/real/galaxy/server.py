@@ -148,7 +148,8 @@ class Galaxy:
         if process := self._processes.pop(name, None):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, how)
-            process.wait(PATIENCE_SECONDS)
+            return process.wait(PATIENCE_SECONDS)
+        return None
 
     def close(self):
         self.kill()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lifecycle import Journal, events
 from tests.real.galaxy.server import outcomes
 
 OURS = {"runners": {"latecomer": {"load": "lifecycle.integrations.galaxy:ShellJobRunner"}}}
@@ -51,6 +52,8 @@ def govern_until_killed(site):
     site.submit("stock", "stock_doubling", "hold-2", need=4000)
     site.submit("local", "here", "hold-1")
     site.submit("patient", "patient", fates="TIMEOUT")
+    site.submit("interrupted", "mem_1g", "hold-1", fates="TIMEOUT,5")
+    site.running("interrupted", 1)
     site.running("ladder", 2)
     site.running("stock", 2)
     site.running("local", 1)
@@ -75,6 +78,11 @@ def govern_until_killed(site):
         site.switch(name, "stall").unlink(missing_ok=True)
     site.release("lost")
     site.release("local")
+
+    # As if the handler had recorded a failure, and been killed before it could tell Galaxy.
+    site.release("interrupted")
+    with Journal.open(site.store) as journal:
+        journal.record(site.id("interrupted"), events.OutOfMemory(attempt=1))
 
 
 # Observing
@@ -174,8 +182,14 @@ def test_a_submission_that_never_arrived_is_sent_again(galaxy):
 
 def test_a_submission_that_could_not_be_found_never_runs_the_tool(galaxy):
     assert galaxy.settled("hidden").phase == "succeeded"
-    galaxy.wait("both to end", lambda: {*galaxy.submissions("hidden").values()} == {"COMPLETED"})
+    galaxy.wait(
+        "both to end", lambda: [*galaxy.submissions("hidden").values()] == ["FAILED", "COMPLETED"]
+    )
     assert len(galaxy.runs("hidden")) == 1
+
+
+def test_a_retry_that_only_the_log_knew_of_is_made(galaxy):
+    assert outcomes(galaxy.settled("interrupted")) == [("mem_1g", "oom"), ("mem_2g", "tool_error")]
 
 
 def test_a_local_job_that_galaxy_fails_at_a_restart_is_closed(galaxy):
@@ -323,6 +337,17 @@ def test_a_cancel_during_sbatch_leaves_nothing_running(galaxy):
     galaxy.switch("overtaken", "stall").unlink()
     assert galaxy.settled("overtaken").phase == "cancelled"
     galaxy.wait("scancel", lambda: [*galaxy.submissions("overtaken").values()] == ["CANCELLED"])
+
+
+def test_a_job_waits_if_the_store_has_anothers_log_under_its_id(galaxy):
+    with Journal.open(galaxy.store) as journal:
+        number = str(max(int(ids[0]) for ids in galaxy.ids.values()) + 1)
+        journal.observe(number, tool="of another Galaxy")
+        galaxy.submit("namesake", "mem_1g")
+        galaxy.wait("word of it", lambda: "must correct" in (galaxy.info("namesake") or ""))
+        assert (galaxy.row("namesake")["state"], journal.get(number).seq) == ("new", 1)
+        galaxy.cancel("namesake")
+    assert galaxy.log().count("The job waits: the lifecycle store's job") == 1
 
 
 def test_nothing_of_ours_has_raised(governed):

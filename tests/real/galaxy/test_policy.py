@@ -1,5 +1,7 @@
 """A site governs by a policy, with TPV beside our rule, and loses its handler and its store."""
 
+import signal
+
 import pytest
 
 from tests.real.galaxy.server import outcomes
@@ -136,6 +138,17 @@ def test_a_computed_rule_goes_ahead_of_the_policys(galaxy):
     job = galaxy.settled("computed")
     rules = [attempt.retry.rule for attempt in job.attempts[:2]]
     assert rules == ["destinations.made_1024.rules[0]", "rules[2]"]
+
+
+def test_a_site_can_go_back_to_observing(galaxy):
+    galaxy.submit("returner", "mem_1g", "hold-1", need=2 * GIB)
+    galaxy.running("returner", 1)
+    assert galaxy.kill(how=signal.SIGTERM) == 0
+    galaxy.configure(lifecycle_store=str(galaxy.store))
+    galaxy.start()
+    galaxy.release("returner")
+    assert galaxy.settled("returner").phase == "succeeded"
+    assert galaxy.memory("returner") == [GIB, 2 * GIB]
 
 
 def test_nothing_of_ours_has_raised(galaxy):

@@ -33,6 +33,7 @@ def config(tmp_path):
             job_config_file=str(tmp_path / "job_conf.yml"),
             default_job_resubmission_condition="unknown_error",
             job_handler_monitor_sleep=1,
+            track_jobs_in_database=True,
         )
 
     return make
