@@ -119,6 +119,20 @@ def test_a_preemption_stands_though_a_step_ran_out_of_memory():
     assert ending(Row("PREEMPTED"), [Row("OUT_OF_MEMORY")], attempt=1).outcome == "preempted"
 
 
+@pytest.mark.parametrize(
+    ("job", "step", "outcome"),
+    [
+        ("COMPLETED", "CANCELLED by 0", "oom"),
+        ("COMPLETED", "COMPLETED", "succeeded"),
+        ("TIMEOUT", "CANCELLED", "walltime"),
+        ("CANCELLED by 4001", "CANCELLED", "cancelled"),
+    ],
+)
+def test_a_peak_over_the_limit_counts_only_if_the_step_was_killed_for_it(job, step, outcome):
+    found = ending(Row(job, memory_bytes=64), [Row(step, peak_bytes=65)], attempt=1)
+    assert found.outcome == outcome
+
+
 def test_a_warning_signal_long_before_the_limit_is_no_timeout():
     row = Row("FAILED", "0:10", elapsed_seconds=60, limit_seconds=86_400)
     assert ending(row, attempt=1).outcome == "tool_error"

@@ -122,6 +122,18 @@ def test_a_failure_before_the_tool_started_is_not_the_tools(site):
     assert [fact.outcome for fact in site.poll()] == ["aborted"]
 
 
+@pytest.mark.parametrize(
+    ("by", "ran", "outcome"),
+    [(0, False, "aborted"), (0, True, "cancelled"), (9, False, "cancelled")],
+)
+def test_a_cancel_stands_unless_a_node_refused_to_launch_the_job(site, by, ran, outcome):
+    site.submit()
+    if ran:
+        site.slurm.run_job(7)
+    site.slurm.answers("sacct", site.accounted(f"CANCELLED by {by}"))
+    assert [fact.outcome for fact in site.poll()] == [outcome]
+
+
 def test_a_twin_of_the_submission_is_cancelled_and_ends_nothing(site):
     site.submit()
     own = site.queued("RUNNING")

@@ -49,7 +49,9 @@ class Commands:
     def __init__(self) -> None:
         self._silence: dict[bool, tuple[float, str]] = {}
 
-    def call(self, name: str, *arguments: str, stdin: bytes = b"", fds: Sequence[int] = ()) -> str:
+    def call(
+        self, name: str, *arguments: str, stdin: int = subprocess.DEVNULL, fds: Sequence[int] = ()
+    ) -> str:
         """Return what the command printed, or raise a SlurmError."""
         daemon = name in _ASK_THE_DATABASE
         until, words = self._silence.get(daemon, (0.0, ""))
@@ -74,7 +76,7 @@ def inherited_environment() -> dict[str, str]:
     }
 
 
-def _call(name: str, arguments: Sequence[str], stdin: bytes, fds: Sequence[int]) -> str:
+def _call(name: str, arguments: Sequence[str], stdin: int, fds: Sequence[int]) -> str:
     env = {
         key: value
         for key, value in inherited_environment().items()
@@ -83,7 +85,7 @@ def _call(name: str, arguments: Sequence[str], stdin: bytes, fds: Sequence[int])
     try:
         done = subprocess.run(
             [name, *arguments],
-            input=stdin,
+            stdin=stdin,
             capture_output=True,
             env=env,
             pass_fds=fds,

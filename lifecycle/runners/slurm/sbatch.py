@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 
@@ -82,12 +83,10 @@ class Submission:
         flags = self.flags
         if exclude:
             flags = flags | {"exclude": ",".join(filter(None, [flags.get("exclude"), *exclude]))}
-        # A file with no name keeps secrets off the command line, and the job's PATH from sbatch.
-        with tempfile.TemporaryFile(buffering=0) as file:
-            file.write(self.environment)
-            file.seek(0)
-            words = request.arguments(flags | {"export-file": str(file.fileno())})
-            answer = slurm.call("sbatch", *words, stdin=self.script, fds=[file.fileno()])
+        # This keeps secrets off the command line, and the job's own PATH away from sbatch.
+        with _nameless(self.script) as script, _nameless(self.environment) as environment:
+            words = request.arguments(flags | {"export-file": str(environment)})
+            answer = slurm.call("sbatch", *words, stdin=script, fds=[environment])
         # A site's plugin or wrapper may print lines of its own.
         if not (ids := re.findall(r"(?m)^(?:Submitted batch job )?([0-9]+)(?:;\S+)?\s*$", answer)):
             raise CutShort("sbatch", f"it answered {quoted(answer)}, which holds no job id")
@@ -108,6 +107,15 @@ def job_name(job: Job, token: str) -> str:
     """Begin with what a user would know the job by in squeue, which shows eight characters."""
     label = re.sub(r"[^A-Za-z0-9_-]+", "_", job.tool.rpartition("/")[2] or job.id)
     return f"{label[:40]}.{token}"
+
+
+@contextmanager
+def _nameless(content: bytes) -> Iterator[int]:
+    """Yield a file's descriptor. Through a pipe, our death could leave sbatch half a script."""
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
 
 
 def _literal(path: Path) -> str:

@@ -145,12 +145,21 @@ def _ending(gone: _Gone, record: Record | None, *, give_up: bool) -> Ending | No
         found = _from_files(gone, result, known)
     if isinstance(found, Exited):
         return _as_the_tool_ended(gone, found, result, known)
+    if isinstance(found, Stopped) and record and _given_up_by_its_node(gone, record.row):
+        message = f"{found.message} as it was launched, which is how a node answers a failed Prolog"
+        return Aborted(message=message, nodes=found.nodes, inferred=True, **known)
     if found or not give_up:
         return found
     ran = gone.files.withdraw(gone.token)
     words = "nothing tells how it ended" if ran else "it never started the tool"
     message = f"Slurm has no record of job {gone.id}, and {words}"
     return Aborted(cause=Cause.UNKNOWN if ran else Cause.ABORTED, message=message, **known)
+
+
+def _given_up_by_its_node(gone: _Gone, row: Row) -> bool:
+    """A node that cannot launch a job, and may not requeue it, cancels it in root's name."""
+    by_root = row.state == "CANCELLED by 0" and bool(expand_nodes(row.nodes))
+    return by_root and gone.files.withdraw(gone.token) is None
 
 
 def _from_files(gone: _Gone, result: wrapper.Result | None, known: dict[str, Any]) -> Ending | None:

@@ -88,6 +88,7 @@ _OVER_LIMIT_LINE = re.compile(
     r"exceeded (?:virtual )?memory limit \(\d+ > \d+\))"
 )
 _KILL_LINE = re.compile(r"error: \*\*\* JOB (?P<id>\d+) ON \S+ CANCELLED AT (?P<words>[^*\n]*)")
+_PROLOG_LINE = "Error running slurm prolog"
 _KILLED_FOR = {
     "DUE TO TIME LIMIT": "TIMEOUT",
     "DUE TO PREEMPTION": "PREEMPTED",
@@ -167,7 +168,9 @@ def _look_closer(
         return found
     if outcome is Cause.TOOL_ERROR:
         return _failed(job, steps, signal, output)
-    return _Finding(outcome)
+    # A time limit cancels the steps too, but not in a user's name.
+    killed = [step for step in steps if " by " in step.state]
+    return _polled_over_limit(job, killed, output) or _Finding(outcome)
 
 
 def _cancelled(job: Row, steps: Sequence[Row], output: _Output) -> _Finding:
@@ -175,6 +178,8 @@ def _cancelled(job: Row, steps: Sequence[Row], output: _Output) -> _Finding:
     by = job.state.strip().partition(" by ")[2]
     if by in ("", "0") and (found := _polled_over_limit(job, steps, output)):
         return found
+    if by in ("", "0") and _PROLOG_LINE in output.stderr:  # the node cancels it, as root
+        return _Finding(Cause.ABORTED, "the node's Prolog failed")
     if not by and not job.state.endswith("+") and job.nodes == NO_NODES:
         return _Finding(Cause.ABORTED, "Slurm gave it up before it started")
     earlier = _oom_kill(job, steps, output)

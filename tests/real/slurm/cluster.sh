@@ -115,7 +115,7 @@ svc() { # runs inside only, so every pid here belongs to the cluster
     case $name in
         munged) cmd=(munged -F -f --key-file=$C/etc/munge.key --seed-file=/run/munge/seed) ;;
         mariadb) cmd=(mariadbd --no-defaults --user=root --datadir=$C/db --socket=/run/db.sock
-                      --bind-address=127.0.0.1 --skip-grant-tables --innodb-log-file-size=8M
+                      --tmpdir=/run --bind-address=127.0.0.1 --skip-grant-tables --innodb-log-file-size=8M
                       --innodb-flush-log-at-trx-commit=2 --innodb-lock-wait-timeout=900
                       --character-set-server=utf8mb4) ;;
         slurmdbd) cmd=(slurmdbd -D) ;;
@@ -158,7 +158,7 @@ init() { # pid 1 of the cluster; the kernel ends everything inside when it exits
     svc start munged
     if [ "$ACCOUNTING" = yes ]; then
         [ -d $C/db/mysql ] || mariadb-install-db --no-defaults --user=root --datadir=$C/db \
-            --skip-test-db --innodb-log-file-size=8M >$C/log/db-install.out 2>&1
+            --tmpdir=/run --skip-test-db --innodb-log-file-size=8M >$C/log/db-install.out 2>&1 || die "mariadb made no database"
         svc start mariadb
         await 90 mariadb-admin --no-defaults -S /run/db.sock ping || die "mariadb did not start"
         svc start slurmdbd

@@ -8,7 +8,7 @@ from tests.real.slurm.user import User
 
 @pytest.fixture
 def log_in():
-    """Start a cluster for this test alone, which may therefore break it. Takes Cluster's options."""
+    """Start a cluster for this test alone, which may break it. Takes Cluster's options."""
     with ExitStack() as clusters:
         yield lambda **options: User(clusters.enter_context(Cluster(**options)))
 

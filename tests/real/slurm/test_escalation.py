@@ -58,13 +58,14 @@ def test_a_preempted_job_falls_back_without_more_memory(log_in, accounting):
         "policy.toml",
         """
         defaults = { memory = "100MiB", walltime = "5min" }
-        destinations.requeued = { runner = "slurm", preemptible = true, params.partition = "preempt" }
-        destinations.dropped = { runner = "slurm", preemptible = true, params.partition = "scavenge" }
-        destinations.long = { runner = "slurm", params.partition = "long" }
         rules = [
             { cause = "oom", memory = "x2" },
             { cause = "preempted", retries = 1, preemptible = "never", to = "long" },
         ]
+        [destinations]
+        requeued = { runner = "slurm", preemptible = true, params.partition = "preempt" }
+        dropped = { runner = "slurm", preemptible = true, params.partition = "scavenge" }
+        long = { runner = "slurm", params.partition = "long" }
         """,
     )
     names = ["requeued", "dropped"]
@@ -95,8 +96,9 @@ def test_a_job_leaves_a_node_that_failed(log_in, accounting):
     assert f"ExcNodeList={node}" in user.shell(f"scontrol show job {job.attempts[1].external_id}")
 
 
-def test_a_failed_prolog_is_no_fault_of_the_tool(log_in, accounting):
-    user = log_in(accounting=accounting, prolog='#!/bin/sh\n[ "$SLURM_JOB_ID" != 1 ]\n')
+@pytest.mark.parametrize(("accounting", "conf"), [(False, []), (True, ["PrologFlags=Alloc"])])
+def test_a_failed_prolog_is_no_cancel(log_in, accounting, conf):
+    user = log_in(accounting=accounting, conf=conf, prolog='#!/bin/sh\n[ "$SLURM_JOB_ID" != 1 ]\n')
     user.submit("job", "true")
     user.work_off()
     assert outcomes(user.job("job")) == ["aborted", "succeeded"]

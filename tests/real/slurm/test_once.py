@@ -1,7 +1,5 @@
 """Whatever dies or stalls, the tool runs once per attempt and no retry is spent."""
 
-import os
-
 import pytest
 
 from tests.real.slurm.cluster import wait_for
@@ -14,7 +12,7 @@ SBATCH = '/usr/bin/sbatch "$@"'
 def with_sbatch(user, text):
     """Return an environment in which this script stands before the real sbatch."""
     path = user.write("bin/sbatch", f"#!/bin/bash\n{text}\n")
-    return {"PATH": f"{path.parent}:{user.shell('echo -n $PATH') or os.defpath}"}
+    return {"PATH": f"{path.parent}:{user.shell('echo -n $PATH')}"}
 
 
 def assert_ran_once(user, name="job"):
@@ -90,8 +88,8 @@ def test_a_controller_that_is_down_is_waited_out(log_in):
 def test_a_submit_limit_is_waited_out(log_in):
     user = log_in(conf=["AccountingStorageEnforce=limits"])
     user.shell("sacctmgr -i modify qos normal set MaxSubmitJobsPerUser=1")
-    wait_for(lambda: "MaxSubmitJobsPU=1" in user.shell("scontrol show assoc_mgr flags=qos"))
     in_the_way = user.shell("sbatch --parsable --hold --wrap true")
+    wait_for(lambda: "MaxSubmitJobsPU=1(" in user.shell("scontrol show assoc_mgr flags=qos"))
     user.submit("job", "true")
     user.start_handler()
     user.when("job", lambda job: "QOSMaxSubmitJobPerUserLimit" in (job.reason or ""))

@@ -30,7 +30,7 @@ def test_the_docs_examples_work(log_in):
     assert sorted(log.read_text() for log in user.home.glob("align-*.log")) == [
         f"aligning {name}.fq with 100 MiB\n" for name in ("one", "reads", "two")
     ]
-    user.shell("lifecycle check policy.toml")
+    assert load_policy(user.home / "policy.toml") == user.job("one").policy
 
 
 def test_params_env_arguments_and_paths_arrive_as_data(log_in):
