@@ -27,6 +27,7 @@ log = logging.getLogger("lifecycle")
 _MARK = "lifecycle_run"
 _NO_MORE_INPUTS = events.Declared(direction=Direction.IN, last=True)
 _NO_MORE_OUTPUTS = events.Declared(direction=Direction.OUT, last=True)
+_UNCOLLECTED = events.Abandoned(reason="Pulsar could not list the outputs: its own log says why")
 _STDERR_TAIL = 4096
 
 Cancelled = Callable[[], object]
@@ -131,10 +132,9 @@ class JournalledManager(host.Recovering):
         try:
             collected = postprocess(directory, transfers.Executor(execute), stager.was_cancelled)
         finally:
-            if not collected and not any(map(stager.error, stager.moves.values())):
-                reason = "Pulsar could not work out the job's outputs, and its own log says why"
-                self._report(job_id, events.Abandoned(reason=reason))
-            self._report(job_id, _NO_MORE_OUTPUTS)
+            explained = collected or any(map(stager.error, stager.moves.values()))
+            with _outliving_the_journal(job_id):
+                self._journal.record(stager.job.id, _NO_MORE_OUTPUTS if explained else _UNCOLLECTED)
         return bool(collected)
 
     def _ending(self, job_id: str, redact: Redactor) -> events.Ending:
@@ -146,7 +146,8 @@ class JournalledManager(host.Recovering):
         }
         code = self.manager.return_code(job_id)
         if isinstance(code, int) and code:
-            return events.Exited(**evidence, **{"signal" if code < 0 else "exit_code": abs(code)})
+            evidence["signal" if code < 0 else "exit_code"] = abs(code)
+            return events.Exited(**evidence)
         if self._metadata(job_id, host.FINAL_STATUS) == status.FAILED:
             return events.Aborted(**evidence, cause=Cause.UNKNOWN, message="it failed, says Pulsar")
         if code == 0:

@@ -39,10 +39,11 @@ def ending(update: Any, attempt: Attempt, *, slurm_state: str | None, log: str |
             **evidence, cause=Cause.NODE_LOST if reason == Reason.LOST else Cause.ABORTED
         )
     if status == NO_JOB_STORE_EXIT_CODE:
-        return Aborted(**evidence | {"message": "the worker could not reach the job store"})
+        evidence["message"] = "the worker could not reach the job store"
+        return Aborted(**evidence)
     if reason not in (None, Reason.FAILED, Reason.FINISHED):
         return Aborted(**evidence)
     if status == EXIT_STATUS_UNAVAILABLE_VALUE and not log:
         return Aborted(**evidence, cause=Cause.UNKNOWN)
-    code = {"signal" if status < 0 else "exit_code": abs(status)}
-    return Exited(**evidence | code, stderr=log)
+    evidence["signal" if status < 0 else "exit_code"] = abs(status)
+    return Exited(**evidence, stderr=log)

@@ -22,6 +22,7 @@ _LOG_TAIL = 4096
 class Workflow:
     def __init__(self, config: Any, policy: Policy) -> None:
         self._policy = policy
+        self._current_policy = events.PolicyChanged(policy=policy, who="Toil")
         self._id = config.workflowID
         self._prefix = f"{self._id[:8]}/"
         store = config.lifecycle_store or os.environ.get("LIFECYCLE_STORE") or "lifecycle.db"
@@ -47,12 +48,9 @@ class Workflow:
             labels = {"workflow": self._id}
             return self.journal.create(id, self._policy, tool=tool, labels=labels, **asked)
         if job.cancel and not job.verdict:  # the leader that would have seen it end is gone
-            self._stop(id, None)
-        return self.journal.record(
-            id,
-            events.PolicyChanged(policy=self._policy, who="Toil", why="restarted with another"),
-            events.Reopened(who="Toil", why="the leader issued the job again"),
-        )
+            job = self._stop(id, None)
+        reopened = events.Reopened(who="Toil", why="the leader issued the job again")
+        return self.journal.record(id, self._current_policy, reopened) if job.verdict else job
 
     def close(self) -> None:
         """End what no leader will come back to, or would find killed."""
@@ -86,8 +84,9 @@ class Workflow:
         return tail.decode(errors="replace") or None
 
     def _catch_up(self) -> None:
-        """A worker may outlive its leader, and finish a job that is then never issued again."""
         for job in self._unsettled():
+            self.journal.record(job.id, self._current_policy)
+            # A worker may outlive its leader, and finish a job that is then never issued again.
             stored = self.stored(job.id.removeprefix(self._prefix))
             if (
                 job.attempts
@@ -98,10 +97,11 @@ class Workflow:
                 done = events.Exited(attempt=job.attempts[-1].number, ok=True, message=message)
                 self.journal.record(job.id, done)
 
-    def _stop(self, id: str, why: str | None) -> None:
+    def _stop(self, id: str, why: str | None) -> Job:
         job = self.journal.record(id, events.CancelRequested(who="Toil", why=why))
-        if not job.verdict:
-            self.journal.record(id, events.Stopped(attempt=job.attempts[-1].number))
+        if job.verdict:
+            return job
+        return self.journal.record(id, events.Stopped(attempt=job.attempts[-1].number))
 
     def _unsettled(self) -> list[Job]:
         jobs = self.journal.unsettled()

@@ -189,3 +189,19 @@ def test_job_keys_never_reach_the_log(pulsar, dead_galaxy):
     assert KEY not in run.replay()
     for file in pulsar.store.parent.glob("lifecycle.db*"):
         assert KEY.encode() not in file.read_bytes()
+
+
+def test_a_job_whose_outputs_pulsar_cannot_list_has_not_succeeded(pulsar, galaxy):
+    run = pulsar.submit(galaxy, "sed -i s/client_outputs/other/ ../launch_config")
+    assert run.finish() == "failed"
+    assert run.job.reason.startswith("Pulsar could not list the outputs")
+
+
+def test_a_job_that_cannot_be_launched_is_rejected(pulsar, galaxy):
+    galaxy.answers["reads"] = [503]
+    run = pulsar.submit(galaxy, "true", inputs=["reads"], manager="patient")
+    run.until(run.failures)
+    (run.directory / "command.sh").mkdir()  # where Pulsar writes the job's script
+    galaxy.answers.clear()
+    assert run.finish() == "failed"
+    assert (run.job.attempts[0].outcome, run.job.settled) == ("rejected", True)

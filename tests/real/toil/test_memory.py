@@ -62,6 +62,14 @@ def test_a_restart_after_a_failure_goes_on_from_the_size_reached(toil):
     assert "reopened" in toil.replay("a").lower()
 
 
+def test_a_restart_gives_an_unfinished_job_the_policy_as_it_now_is(toil):
+    toil.plan(a={"faults": ["CRASH_LEADER"], "needs": 500})
+    toil.run()
+    (toil.home / "policy.toml").write_text(toil.policy.replace('"x2"', '"x5"'))
+    assert toil.restart() == 0
+    assert toil.sizes("a") == [100, 100, 500]
+
+
 def test_a_restart_learns_of_a_job_that_finished_with_no_leader(toil):
     toil.plan(root={}, a={"parent": "root", "faults": ["ORPHAN"]})
     assert toil.run() == -signal.SIGKILL

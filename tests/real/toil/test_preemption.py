@@ -15,7 +15,7 @@ def test_preemption_spends_its_own_budget_and_falls_back_to_on_demand(toil):
     ]
     first, second, *_ = toil.job("a").attempts
     assert second.mapped_at - first.ended_at >= timedelta(seconds=1)
-    assert "preemptible: never" in toil.replay("a")
+    assert "Retry 1 of 1 by rules[2], for preempted" in toil.replay("a")
 
 
 def test_stock_toil_has_one_budget_for_every_cause(toil):
@@ -40,8 +40,10 @@ def test_a_delay_stalls_no_other_job(toil):
         c={"parent": "b"},
     )
     # The leader looks for missing jobs whenever it is idle, and kills one at the third look.
-    leader = toil.start(*toil.options(), "--rescueJobsFrequency=1")
+    leader = toil.start(*toil.options(), "--rescueJobsFrequency=1", "--statusWait=1")
     wait_for(lambda: (job := toil.job("c")) and job.phase == "succeeded")
+    rounds = toil.log.count("jobs are running")
+    wait_for(lambda: toil.log.count("jobs are running") > rounds + 1)
     held = toil.job("held")
     assert held.phase == "backoff"
     assert held.attempts[0].ended_at < toil.job("c").created_at
