@@ -6,6 +6,7 @@ their scheduler's ids and their times, and never by their numbers.
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 import attrs
@@ -63,12 +64,18 @@ def _same_job(old: Job, new: Job, *, overlap: bool) -> bool:
 
 def _matches(old: Job, new: Job) -> dict[int, int]:
     """Return the stored number of each new attempt that the store has."""
-    matches: dict[int, int] = {}
-    free = list(old.attempts)
+    stored = {_outline(attempt) for attempt in old.attempts}
+    matches = {each.number: each.number for each in new.attempts if _outline(each) in stored}
+    free = [attempt for attempt in old.attempts if attempt.number not in matches]
     # A rotated log goes on with the stored attempt. With no times to tell by, the last goes
     # first, since that is the one which sacct shows without --duplicates.
     timed = all(map(_began, (*old.attempts, *new.attempts)))
-    for test in (_same_attempt, _same_in_another_zone, _could_be_same):
+    for test in (
+        _same_attempt,
+        partial(_same_submission, old.id),
+        _same_in_another_zone,
+        _could_be_same,
+    ):
         for attempt in new.attempts if timed else reversed(new.attempts):
             if attempt.number in matches:
                 continue
@@ -78,15 +85,24 @@ def _matches(old: Job, new: Job) -> dict[int, int]:
     return matches
 
 
+def _outline(attempt: Attempt) -> tuple[object, ...]:
+    return attempt.number, attempt.external_id, attempt.outcome, _began(attempt), attempt.ended_at
+
+
 def _shifts(one: Attempt, other: Attempt) -> list[timedelta]:
     """Return the differences of the times that both have, the most telling first."""
     times = (
         (one.started_at, other.started_at),
         (one.submitted_at, other.submitted_at),
         (one.ended_at, other.ended_at),
-        (one.mapped_at, other.mapped_at),
+        (_dispatched_at(one), _dispatched_at(other)),
     )
     return [a - b for a, b in times if a and b]
+
+
+def _dispatched_at(attempt: Attempt) -> At:
+    """Where a source gives no time for the mapping, it has that of the submission."""
+    return None if attempt.mapped_at == attempt.submitted_at else attempt.mapped_at
 
 
 def _same_attempt(one: Attempt, other: Attempt) -> bool:
@@ -94,11 +110,20 @@ def _same_attempt(one: Attempt, other: Attempt) -> bool:
     return bool(shifts) and not shifts[0] and _ids_agree(one, other)
 
 
+def _same_submission(job_id: str, one: Attempt, other: Attempt) -> bool:
+    """A scheduler's id tells attempts apart only where it is not the job's own, as in Galaxy."""
+    id = one.external_id
+    if not id or id != other.external_id or id == job_id.partition("@")[0]:
+        return False
+    return not (one.submitted_at and other.submitted_at)
+
+
 def _same_in_another_zone(one: Attempt, other: Attempt) -> bool:
     shifts = _shifts(one, other)
     if len(set(shifts)) != 1 or abs(shifts[0]) > _MOST_BETWEEN_ZONES or shifts[0] % _ZONE_STEP:
         return False
-    return len(shifts) > 2 and one.outcome == other.outcome and _ids_agree(one, other)
+    ends_alike = len(shifts) > 1 and one.outcome == other.outcome
+    return (ends_alike or None in (one.outcome, other.outcome)) and _ids_agree(one, other)
 
 
 def _could_be_same(one: Attempt, other: Attempt) -> bool:

@@ -6,8 +6,9 @@ from itertools import islice
 from attrs import Factory, define
 
 from lifecycle.core.errors import DamagedLog
+from lifecycle.core.job import Job
 from lifecycle.importers.history import job_id, qualified_id, to_log
-from lifecycle.importers.merge import addition
+from lifecycle.importers.merge import Addition, addition
 from lifecycle.importers.reading import Found
 from lifecycle.store.base import Append, Conflict
 from lifecycle.store.logs import Logs, Rows
@@ -68,37 +69,34 @@ class _Plan:
         history, _, format = found
         own = job_id(history.id)
         qualified = qualified_id(history, format) if found.id == own else found.id
-        free = None
-        for id in (qualified, own):
-            if id in self.ids or id in self._used:
-                continue
-            if not (rows := self._logs.store.read(id)):
-                free = id
-            elif self._extend(id, rows, found):
-                return
-        if free is None:
+        ids = [id for id in (own, qualified) if id not in self.ids and id not in self._used]
+        rows = {id: self._logs.store.read(id) for id in ids}
+        fits = [fit for id in ids if rows[id] and (fit := self._fit(id, rows[id], found))]
+        if fits:
+            self._extend(*min(fits, key=lambda fit: fit[1].too_early + len(fit[1].entries)))
+        elif free := next((id for id in ids if not rows[id]), None):
+            self.ids.add(free)
+            self.appends.append(self._logs.prepare(None, *to_log(history, free, format)))
+            self.stored.added += 1
+            if free != own:
+                self.stored.renamed.append(free)
+        else:
             self.stored.refused.append(found.id)
-            return
-        self.ids.add(free)
-        self.appends.append(self._logs.prepare(None, *to_log(history, free, format)))
-        self.stored.added += 1
-        if free != own:
-            self.stored.renamed.append(free)
 
-    def _extend(self, id: str, rows: Rows, found: Found) -> bool:
+    def _fit(self, id: str, rows: Rows, found: Found) -> tuple[Job, Addition] | None:
         try:
             stored = self._logs.fold(id, rows)
         except DamagedLog:
-            return False
+            return None
         more = addition(stored, to_log(found.history, id, found.format))
-        if more is None:
-            return False
-        self.ids.add(id)
+        return None if more is None else (stored.job, more)
+
+    def _extend(self, job: Job, more: Addition) -> None:
+        self.ids.add(job.id)
         if more.entries:
-            self.appends.append(self._logs.prepare(stored.job, more.job, more.entries))
+            self.appends.append(self._logs.prepare(job, more.job, more.entries))
             self.stored.extended += 1
         else:
             self.stored.unchanged += 1
         if more.too_early:
-            self.stored.incomplete.append(id)
-        return True
+            self.stored.incomplete.append(job.id)

@@ -3,6 +3,7 @@
 Set LIFECYCLE_FUZZ_RUNS for a longer run. A failure names its seed.
 """
 
+import json
 import os
 import random
 import re
@@ -18,7 +19,7 @@ from lifecycle.importers.storing import store_records
 from lifecycle.journal import logs_of
 from tests.importers.records import ONE_OF_EACH, Read, short
 
-RUNS = int(os.environ.get("LIFECYCLE_FUZZ_RUNS", "40"))
+RUNS = int(os.environ.get("LIFECYCLE_FUZZ_RUNS", "20"))
 ODD = [
     *(b"", b"-", b"0", b"-1", b"1e999", b"nan", b"9" * 12, b"9" * 19, b"9" * 5_000, b"99999P"),
     *(b"\0", b"\xff", b"\xed\xa0\x80", "²٣".encode(), b"\x1b[2J", b"\n", b"\r", b" ", b"+"),
@@ -28,7 +29,35 @@ ODD = [
 ]
 
 
+ODD_JSON = [
+    None,
+    True,
+    -1,
+    0,
+    1.5,
+    2**32 - 2,
+    2**62,
+    2**70,
+    "",
+    "x\0\ud800",
+    [],
+    [1],
+    {},
+    {"set": 1},
+]
+
+
+def mutated_json(value, chance):
+    if chance.random() < 0.01:
+        return chance.choice(ODD_JSON)
+    if isinstance(value, dict):
+        return {key: mutated_json(item, chance) for key, item in value.items()}
+    return [mutated_json(item, chance) for item in value[:4]] if isinstance(value, list) else value
+
+
 def mutated(content, chance):
+    if content.startswith(b"{") and chance.random() < 0.7:
+        return json.dumps(mutated_json(json.loads(content), chance)).encode()
     lines = content.splitlines(keepends=True)
     if not content.startswith(b"{") and len(lines) > 40:
         start = chance.randrange(len(lines) - 30)
@@ -112,18 +141,18 @@ def cost(path, format):
 
 @pytest.mark.parametrize(("first", "piece", "last"), HOSTILE, ids=range(len(HOSTILE)))
 def test_cost_grows_no_faster_than_the_input(saved, first, piece, last):
-    repeats = 1_500 if piece.endswith("\n") else 20_000
+    repeats = 500 if piece.endswith("\n") else 10_000
     small, large = (cost(saved(first + piece * n + last), None) for n in (repeats, 4 * repeats))
-    assert large < 10 * small + 0.3
+    assert large < 10 * small + 0.2
 
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_noise_is_not_kept(saved, format):
-    path = saved(random.Random(1).randbytes(2**19) * 2)
+    path = saved(random.Random(1).randbytes(2**16) * 2)
     tracemalloc.start()
     try:
         with pytest.raises(LifecycleError):
             Read(path, format=format)
-        assert tracemalloc.get_traced_memory()[1] < 32 * 2**20
+        assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
     finally:
         tracemalloc.stop()

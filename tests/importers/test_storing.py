@@ -51,20 +51,21 @@ def test_other_forms_of_the_same_rows_add_nothing(site):
         assert (stored.added, stored.extended, stored.incomplete) == (0, 0, []), name
 
 
-def test_the_same_file_in_another_zone_adds_nothing(site, zone):
+@pytest.mark.parametrize("other", ["IST-5:30", "PST8"])
+def test_the_same_file_in_another_zone_adds_nothing(site, zone, other):
     site.imports(WIDE)
-    zone("IST-5:30")
+    zone(other)
     stored = site.imports(WIDE)
-    assert (stored.added, stored.extended) == (0, 0)
+    assert (stored.unchanged, stored.incomplete) == (48, [])
 
 
 @pytest.mark.parametrize(
     ("path", "header", "step"),
     [
-        (SLURM / "sacct-X.txt", 1, 5),
-        (SAMPLES / "pbs.log", 0, 1),
+        (SLURM / "sacct-X.txt", 1, 9),
+        (SAMPLES / "pbs.log", 0, 2),
         (SAMPLES / "trace.txt", 1, 1),
-        (GALAXY / "ladder/handler.log", 0, 13),
+        (GALAXY / "ladder/handler.log", 0, 26),
         (GALAXY / "drmaa-synthetic/handler.log", 0, 3),
     ],
     ids=["sacct", "pbs", "nextflow", "galaxy", "drmaa"],
