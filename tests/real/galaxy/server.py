@@ -128,6 +128,7 @@ class Galaxy:
             "HOME": self.root / "home",
             "TMPDIR": self.root / "tmp",
             "PATH": f"{self.root}/site/bin:/usr/bin:/bin",
+            "VIRTUAL_ENV": self.root / "site",  # for its bin/python
             "PYTHONPATH": self.root / "site/lib",
             "GALAXY_CONFIG_FILE": self.root / "galaxy.yml",
             "SITE": self.root,

@@ -15,8 +15,10 @@ def galaxy(site):
     observe(site)
     govern_until_killed(site)
     site.start()
-    for name in ("ladder", "stock", "scaling", "pending"):
+    for name in ("ladder", "stock", "scaling"):
         site.release(name)
+    site.wait("its id", lambda: site.row("pending")["job_runner_external_id"])
+    site.release("pending")
     site.wait("second submission", lambda: len(site.submissions("hidden")) == 2)
     site.release("hidden")
     return site
@@ -65,7 +67,7 @@ def govern_until_killed(site):
         "in_doubt": ("mem_1g", "stall"),
         "scaling": ("tpv_scaling", "stall", "hold-1"),
         "pending": ("mem_1g", "stall", "pend"),
-        "hidden": ("mem_1g", "stall", "pend", "unlisted"),
+        "hidden": ("mem_1g", "stall", "pend", "nameless"),
     }
     for name, (start, *switches) in in_doubt.items():
         site.submit(name, start, *switches)
