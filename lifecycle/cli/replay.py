@@ -284,8 +284,9 @@ def _show_summary(summary: Summary, source: Source, filters: Filters, output: _O
     if output.as_json and output.summarised:
         sys.stdout.write(json_line(summary_to_json(summary, secrets=output.secrets)))
     elif not summary.total.jobs:
-        nothing = f"{source.name} has no job{' that passes the filters' if filters else 's'}."
-        Terminal(stderr=output.streams).say(nothing)
+        which = " that can be read" if source.remarks() else "s"
+        which = " that passes the filters" if filters else which
+        Terminal(stderr=output.streams).say(f"{source.name} has no job{which}.")
     elif not (output.streams or output.html):
         print_summary(Terminal(), summary, secrets=output.secrets)
     if output.html:
@@ -301,5 +302,8 @@ def _show_summary(summary: Summary, source: Source, filters: Filters, output: _O
 
 
 def _write_page(path: Path, page: str) -> None:
-    path.write_text(page, encoding="utf-8")
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise LifecycleError(f"{path}: the page cannot be written: {error.strerror}.") from None
     click.echo(f"Wrote {safe(path)}", err=True)

@@ -233,6 +233,7 @@ def test_a_closed_pipe_is_no_error_and_no_failed_job(store):
         ("lifecycle.db --min-memory 6", '"6" has no unit'),
         ("lifecycle.db --since 1h --until 2h", "--since is after --until"),
         ("lifecycle.db --html lifecycle.db", "would overwrite the records"),
+        ("lifecycle.db --html /dev/full", "/dev/full: the page cannot be written: No space"),
         ("lifecycle.db --html no/page.html", "there is no folder no"),
     ],
 )
