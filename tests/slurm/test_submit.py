@@ -116,6 +116,7 @@ def test_export_limits_what_is_inherited(site, monkeypatch):
     exported = site.slurm.variables("exported")
     others = {name: value for name, value in exported.items() if "LIFECYCLE" not in name}
     assert others == {"KEPT": "1", "NEW": "2", "OWN": "3"}
+    assert {"--export=ALL", "--get-user-env"} < set(site.slurm.arguments("sbatch"))
 
 
 def test_the_script_starts_the_tool_once(site):
@@ -128,7 +129,7 @@ def test_the_script_starts_the_tool_once(site):
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGINT, signal.SIGTERM])
 def test_a_warning_signal_reaches_the_tool(site, number):
     tool = f"trap 'echo saved; exit 3' {number.name[3:]}; echo up; while :; do sleep 0.05; done"
-    site.submit(command=["bash", "-c", tool], params={"signal": f"B:{number.name}@60"})
+    site.submit(command=["bash", "-c", tool], params={"signal": f"B:{number.value}@60"})
     with site.slurm.start_job(7) as script:
         assert script.stdout.readline() == b"up\n"
         script.send_signal(number)

@@ -6,6 +6,7 @@ from attrs import evolve
 from lifecycle import actions, events
 from lifecycle.runners.slurm.commands import SlurmError
 from lifecycle.runners.slurm.watch import LAG_SECONDS
+from lifecycle.runners.slurm.wrapper import NOT_STARTED
 from tests.slurm.site import NO_ACCOUNTS
 
 DATABASE_DOWN = "sacct: error: Problem talking to the database: Connection refused"
@@ -67,6 +68,13 @@ def test_accounts_that_are_down_delay_an_ending_for_a_while(site):
     assert [fact.tag for fact in site.poll()] == ["walltime"]
 
 
+def test_a_job_that_ended_unstarted_can_never_start(site):
+    site.submit()
+    site.slurm.answers("sacct", site.accounted("NODE_FAIL"))
+    assert [fact.outcome for fact in site.poll()] == ["node_lost"]
+    assert site.slurm.run_job(7)[0] == NOT_STARTED
+
+
 def test_a_failed_query_ends_nothing(site):
     site.submit()
     site.slurm.fails("sacct", DATABASE_DOWN)
@@ -88,7 +96,7 @@ def test_a_reused_id_tells_nothing_of_our_job(site, claimed, cause):
     assert site.poll() == []
     site.seconds += LAG_SECONDS
     assert [fact.outcome for fact in site.poll()] == [cause]
-    assert site.slurm.run_job(7)[0] != 0
+    assert site.slurm.run_job(7)[0] == NOT_STARTED
 
 
 @pytest.mark.parametrize(

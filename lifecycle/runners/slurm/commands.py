@@ -25,12 +25,8 @@ class SlurmError(LifecycleError):
     """A command failed, which says nothing about any job."""
 
     def __init__(self, command: str, words: str) -> None:
-        super().__init__(command, words)
-        self.command = command
+        super().__init__(f"{command}: {words}")
         self.words = words
-
-    def __str__(self) -> str:
-        return f"{self.command}: {self.words}"
 
 
 class NotCalled(SlurmError):

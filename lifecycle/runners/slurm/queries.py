@@ -15,7 +15,7 @@ from lifecycle.schedulers.slurm import Row, is_over, parse_memory, parse_seconds
 from lifecycle.schedulers.slurm.fields import NO_NODES
 
 # The list of ids is one argument, and Linux allows that 128 KiB.
-MAX_IDS = 12_000
+MAX_IDS = 11_000
 
 # The name comes last, since it may hold the separator. No width, so that nothing is cut short.
 _QUEUE = "JobID:|,State:|,Reason:|,exit_code:|,DerivedEC:|,TimeUsed:|,TimeLimit:|,NodeList:|,Name:"

@@ -68,10 +68,12 @@ class Submission:
             "output": _literal(files.stdout),
             "error": _literal(files.stderr),
             "open-mode": "append",  # a submission that arrives late must not empty them
-            "export": "ALL" if "ALL" in export.upper().split(",") else "NONE",
+            "export": "ALL",  # of the file that we give, which NONE would make sbatch ignore
             "no-requeue": "",
             "parsable": "",
         }
+        if "ALL" not in export.upper().split(","):
+            ours["get-user-env"] = ""  # as any other --export implies
         return cls(
             request.with_resources(asked, destination.resources) | ours,
             wrapper.script(files, token, asked),

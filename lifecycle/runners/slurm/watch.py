@@ -101,6 +101,7 @@ class Watcher:
                 continue
             try:
                 if fact := _ending(it, record, give_up=overdue and answered):
+                    it.files.withdraw(it.token)  # a controller that crashes can bring a job back
                     yield it.files.job.id, fact
             except OSError as error:
                 log.warning("job %s: its files cannot be read: %s", quoted(it.files.job.id), error)

@@ -7,6 +7,7 @@ that is left of a job on a cluster without accounts, once the controller has for
 import os
 import re
 import shlex
+import signal
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -66,14 +67,13 @@ def script(files: AttemptFiles, token: str, flags: Flags) -> bytes:
         raise PolicyError("the job's command is empty, or holds a NUL character.")
     named = {"SLURM_SUBMIT_DIR": str(files.cwd), "SLURM_JOB_NAME": flags.get("job-name")}
     set_up = [f"export {name}={_word(value)}" for name, value in named.items() if value]
-    warning = re.fullmatch(r"R?BR?:(?:SIG)?([A-Z0-9]+)(?:@.*)?", flags.get("signal", "").upper())
     return _SCRIPT.format(
         directory=_word(str(files.cwd / flags.get("chdir", ""))),
         not_started=NOT_STARTED,
         claim=_word(str(files.claim(token))),
         set_up="\n    ".join([*set_up, *_redirections(files, flags)]),
         command=" ".join(map(_word, command)),
-        warning=warning[1] if warning else "",
+        warning=_warning(flags.get("signal", "")),
         result=_word(str(files.result(token))),
     ).encode()
 
@@ -92,6 +92,15 @@ def read_stderr(files: AttemptFiles) -> tuple[str | None, Path]:
     if not own.is_file():
         return files.stderr_tail(), files.stderr
     return (tail_of(own) or "") + (files.stderr_tail() or "") or None, own.resolve()
+
+
+def _warning(option: str) -> str:
+    """Name the signal that --signal sends to the script alone, which must pass it on."""
+    asked = re.fullmatch(r"R?BR?:(?:SIG)?(\w+)(?:@.*)?", option.upper())
+    for known in signal.Signals:
+        if asked and asked[1] in (name := known.name.removeprefix("SIG"), str(known.value)):
+            return name
+    return ""
 
 
 def _own_stderr(files: AttemptFiles) -> Path:

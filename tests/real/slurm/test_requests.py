@@ -57,6 +57,14 @@ def test_params_env_arguments_and_paths_arrive_as_data(log_in):
     assert not list(user.home.rglob("pwned"))
 
 
+def test_a_script_that_exports_nothing_still_gets_its_own_variables(log_in):
+    user = log_in(accounting=False)
+    body = 'echo "[$OURS] $ITS $LIFECYCLE_ATTEMPT $HOME"'
+    user.write("job.sh", f"#!/bin/sh\n#SBATCH --export=NONE\n{body}")
+    output = user.shell("OURS=x lifecycle run --slurm --env ITS=y -- job.sh")
+    assert output == "[] y 1 /root\n"
+
+
 def test_a_script_of_several_tasks_keeps_its_shape(log_in):
     user = log_in(accounting=False)
     user.write(
