@@ -5,6 +5,7 @@ its time is up. What is due comes from the logs alone, so the first round after 
 any other. Only mapping and beginning a submission need the lease: all else is safe to repeat.
 """
 
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -96,14 +97,17 @@ class Handler:
         self._threads = ThreadPoolExecutor(_CHORE_THREADS, "lifecycle")
         try:
             while not self._stopping:
+                cost = time.thread_time()
                 moved = self.round()
+                cost = time.thread_time() - cost
                 if until():
                     break
                 sleep = min(sleep * 1.3, _LONGEST_SLEEP_SECONDS)
                 if moved:
                     sleep = _SHORTEST_SLEEP_SECONDS
                 with suppress(Empty):
-                    self._wake_ups.get(timeout=0 if moved else sleep)
+                    # Watching tens of thousands of jobs must not take a whole core.
+                    self._wake_ups.get(timeout=0 if moved else max(sleep, 4 * cost))
                     while True:  # one round answers them all
                         self._wake_ups.get_nowait()
         finally:
