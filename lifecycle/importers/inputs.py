@@ -92,14 +92,12 @@ class Input:
     def head_lines(self) -> list[str]:
         """Return the first lines, without using them up."""
         self._refuse_archives()
-        text = self.head.decode(self._encoding, errors="replace").replace("\ufeff", "")
+        text = self._decoder().decode(self.head).replace("\ufeff", "").replace("\0", "")
         return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
     def chunks(self) -> Iterator[str]:
         """Yield the text in pieces. Bytes that are not UTF-8 are kept as lone surrogates."""
-        errors = "surrogateescape" if self._encoding == "utf-8" else "replace"
-        decoder = codecs.getincrementaldecoder(self._encoding)(errors)
-        universal = io.IncrementalNewlineDecoder(decoder, translate=True)
+        universal = io.IncrementalNewlineDecoder(self._decoder(), translate=True)
         while True:
             data = self.stream.read(_CHUNK)
             self.on_read()
@@ -126,14 +124,13 @@ class Input:
         if rest:
             yield number, mended(rest) if mend else rest
 
-    @property
-    def _encoding(self) -> str:
+    def _decoder(self) -> codecs.IncrementalDecoder:
         start = self.head[:64]
         if start.startswith(codecs.BOM_UTF16_LE) or _is_narrow(start[0::2], start[1::2]):
-            return "utf-16-le"
+            return codecs.getincrementaldecoder("utf-16-le")("replace")
         if start.startswith(codecs.BOM_UTF16_BE) or _is_narrow(start[1::2], start[0::2]):
-            return "utf-16-be"
-        return "utf-8"
+            return codecs.getincrementaldecoder("utf-16-be")("replace")
+        return codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
     def _refuse_archives(self) -> None:
         command = next((c for magic, c in _PACKED.items() if self.head.startswith(magic)), None)

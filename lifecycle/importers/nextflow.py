@@ -135,7 +135,7 @@ def _parse(values: dict[str, str], file: int, line: int) -> tuple[str, _Row]:
         end = submit + duration
     return name, _Row(
         (file, line if id is None else id),
-        values.get("process") or name.partition(" (")[0],
+        values.get("process") or re.split(r"\s\(", name, maxsplit=1)[0],
         status,
         None if code == _NO_EXIT else code,
         attempt,

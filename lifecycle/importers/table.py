@@ -7,7 +7,9 @@ of fields is mended only in a way that leaves every typed field readable.
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from functools import partial
+from itertools import combinations, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ DELIMITERS = ("|", "\t", ";", ",")
 _MAX_HEADER = 10_000
 _MAX_LINES_IN_A_ROW = 100
 _MAX_JOINED = 100_000
+_MAX_SHARED = 20
 _RULER = re.compile(r" *+(?:-++ *+)++")
 _BETWEEN_NAMES = re.compile(r'\w"? *([^\w\s"%]{1,10}) *"?[\w%]')
 _PAIR = re.compile(r"([\w/:.-]++)=")
@@ -40,6 +43,7 @@ class Header(NamedTuple):
     names: list[str]
     delimiter: str  # " " stands for any run of spaces
     quoted: bool = False
+    ruler: str = ""  # the dashes that mark columns of fixed width
 
 
 class _TooFew(NotUnderstood):
@@ -54,7 +58,7 @@ def header_in(line: str, vocabulary: Vocabulary) -> Header | None:
         cells = line.split() if delimiter == " " else line.split(delimiter)
         names = [_name(cell) for cell in cells]
         known = len(vocabulary.known.intersection(names))
-        prose = delimiter == " " and 2 * known <= len(names)
+        prose = delimiter == " " and known < 5 and 2 * known <= len(names)
         if known > most and not prose and not vocabulary.telling.isdisjoint(names):
             best, most = Header(names, delimiter, '"' in line), known
     return best
@@ -109,8 +113,7 @@ class _Delimited:
             return cells
 
     def _mendings(self, cells: list[str]) -> Iterator[list[str]]:
-        delimiter = self._header.delimiter
-        if delimiter == ",":
+        if self._header.delimiter == ",":
             cells = _lists_rejoined(cells)
         trailing = self._width - self._named
         while trailing and len(cells) > self._named and not cells[-1].strip():
@@ -121,8 +124,15 @@ class _Delimited:
         if not any(cells[self._named :]):
             yield cells[: self._named]
         for n in self._free if surplus else ():
-            end = n + surplus + 1
-            yield [*cells[:n], delimiter.join(cells[n:end]), *cells[end:]]
+            yield self._joined(cells, n, surplus)
+        # A name that has the delimiter is often in SubmitLine too.
+        for left, right in combinations(sorted(self._free[:4]), 2):
+            for share in range(1, surplus if surplus <= _MAX_SHARED else 0):
+                yield self._joined(self._joined(cells, left, share), right, surplus - share)
+
+    def _joined(self, cells: list[str], start: int, more: int) -> list[str]:
+        end = start + more + 1
+        return [*cells[:start], self._header.delimiter.join(cells[start:end]), *cells[end:]]
 
 
 def _lists_rejoined(cells: list[str]) -> list[str]:
@@ -144,7 +154,7 @@ def _lists_rejoined(cells: list[str]) -> list[str]:
     return [",".join(group) for group in groups]
 
 
-class _Fixed:
+class Columns:
     """Columns under a ruler. sacct counts their widths in bytes, and an editor in characters."""
 
     def __init__(self, ruler: str) -> None:
@@ -152,6 +162,13 @@ class _Fixed:
         del starts[1]
         self._columns = [slice(*ends) for ends in pairwise([*starts, None])]
         self._gaps = [start - 1 for start in starts[1:]]
+
+    def read(self, reader: RowReader, number: int, line: str) -> None:
+        try:
+            reader(number, [*self.cells(line), ""])
+        except NotUnderstood as fault:
+            is_short = len(line) <= self._columns[-1].start
+            raise (_TooFew(fault) if is_short else fault) from None
 
     def cells(self, line: str) -> list[str]:
         if not line.isascii():
@@ -179,11 +196,13 @@ class Table:
         self._read: Callable[[int, str], None] = _before_header
         self._header_line = ""
         self._held: list[tuple[int, str, str]] = []  # lines that may begin a row, with their faults
-        self.has_header = False
 
     def begin(self, header: Header) -> None:
-        self._read = _Delimited(header, self._vocabulary, self._bind(header.names)).read
-        self.has_header = True
+        reader = self._bind(header.names)
+        if header.ruler:
+            self._read = partial(Columns(header.ruler).read, reader)
+        else:
+            self._read = _Delimited(header, self._vocabulary, reader).read
 
     def read(self, source: Input) -> None:
         for number, line in source.lines(mend=False):
@@ -238,13 +257,9 @@ class Table:
         self._held.clear()
 
     def _begin_fixed(self, ruler: str) -> None:
-        columns = _Fixed(ruler)
-        try:
-            names = [_name(cell) for cell in columns.cells(self._header_line)]
-        except NotUnderstood:
-            return
-        reader = self._bind(names)
-        self._read = lambda number, line: reader(number, [*columns.cells(line), ""])
+        with suppress(NotUnderstood):
+            names = [_name(cell) for cell in Columns(ruler).cells(self._header_line)]
+            self.begin(Header(names, " ", ruler=ruler))
 
 
 def _before_header(number: int, line: str) -> None:

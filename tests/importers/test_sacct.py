@@ -36,6 +36,12 @@ def test_lines_not_understood_are_counted_and_numbered(read):
     assert "and 13 more, the last at line 25" in found.remarks
 
 
+@pytest.mark.parametrize("cells", ["93.462|00:01:00", "93,462|00:01:00", "1K|1:30"])
+def test_what_a_spreadsheet_made_ambiguous_is_not_read(read, cells):
+    found = read(f"JobID|State|MaxRSS|Elapsed\n1|FAILED||\n1.0|FAILED|{cells}\n2|FAILED|{cells}\n")
+    assert found.not_understood == 1
+
+
 def test_a_file_with_no_readable_row_is_refused(read):
     with pytest.raises(UnreadableInput, match='line 2: Start "Ystday 09:15" is not a time'):
         read("JobID|State|Start\n1|COMPLETED|Ystday 09:15\n")

@@ -108,6 +108,18 @@ def test_a_kill_by_polling_is_marked_as_inferred():
     assert job.reason.endswith("(inferred)")
 
 
+@pytest.mark.parametrize("path", sorted((SLURM / "forms").iterdir()), ids=lambda path: path.name)
+def test_more_forms(path):
+    found = Read(path)
+    assert found.outcomes() == {
+        "1": ["oom"],
+        "2": ["succeeded"],
+        "3_0": ["succeeded"],
+        "3_1": ["tool_error"],
+    }
+    assert found["1"].tool == "a|b"
+
+
 def test_all_forms_at_once_give_each_attempt_once():
     names = [name for name, (jobs, _, _) in FILES.items() if jobs in (12, 48)]
     names.remove("sacct-default.txt")  # which cuts one id

@@ -7,12 +7,13 @@ looks like User, and MaxRSS like MaxVMSize.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from lifecycle.importers.remarks import NotUnderstood
 from lifecycle.importers.sacct.rows import FIELDS
 from lifecycle.importers.sacct.text import EXIT_CODE, JOB_ID, is_known_state
-from lifecycle.importers.table import DELIMITERS
+from lifecycle.importers.table import DELIMITERS, Columns, Header
 from lifecycle.importers.times import moment
 from lifecycle.schedulers.slurm import parse_seconds
 
@@ -25,14 +26,16 @@ _XDMOD = (
 # Long lists that tools ask for, which the places of State and ExitCode are enough to tell.
 _USUAL = [FIELDS, _XDMOD, _XDMOD.replace("QOS,", "")]
 
+_DEFAULT_RULER = " ".join("-" * width for width in (12, 10, 10, 10, 10, 10, 8))
+
 _SAMPLE = 500
 _TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d|1\d{9}"
 _DURATION = r"(\d+-)?\d\d:\d\d:\d\d"
 _SIZE = r"\d+(\.\d+)?[KMGTP][nc]?"
 
 
-def guess_columns(lines: Sequence[str]) -> tuple[list[str], str] | None:
-    """Return the fields' names, "" for one that is not known, and the delimiter."""
+def guess_columns(lines: Sequence[str]) -> Header | None:
+    """Return the header that sacct left out, with "" for a name that is not known."""
     lines = [line for line in lines[:_SAMPLE] if line.strip()]
     own = re.match(r"[0-9_]{1,20}([^\w\s]{2,10})", lines[0]) if lines else None
     for delimiter in (*DELIMITERS, *(own.groups() if own else ())):
@@ -40,7 +43,12 @@ def guess_columns(lines: Sequence[str]) -> tuple[list[str], str] | None:
         widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
         for width, _ in widths.most_common(1):
             if names := _names([row for row in rows if len(row) == width and any(row)]):
-                return names, delimiter
+                return Header(names, delimiter)
+    with suppress(NotUnderstood):
+        whole = (line for line in lines if len(line) >= len(_DEFAULT_RULER))
+        rows = [Columns(_DEFAULT_RULER).cells(line) for line in whole]
+        if rows and (names := _names(rows)):
+            return Header(names, " ", ruler=_DEFAULT_RULER)
     return None
 
 

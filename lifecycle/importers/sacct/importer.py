@@ -10,7 +10,7 @@ from lifecycle.importers.sacct import from_json, jobs
 from lifecycle.importers.sacct.headless import guess_columns
 from lifecycle.importers.sacct.rows import COMMAND, AnyRow, JobRow, StepRow
 from lifecycle.importers.sacct.text import VOCABULARY, RowParser
-from lifecycle.importers.table import Header, RowReader, Table, header_in
+from lifecycle.importers.table import RowReader, Table, header_in
 
 _NEEDED = {"JobID": "jobid jobidraw", "State": "state"}
 _WANTED = {
@@ -54,10 +54,9 @@ class Sacct:
         self._has_steps, self._lacking = False, {}
         table = Table(VOCABULARY, lambda names: self._bind(names, remarks), remarks)
         if not _has_header(lines) and (guess := guess_columns(lines)):
-            names, delimiter = guess
-            taken = ", ".join(name or "(unread)" for name in names)
+            taken = ", ".join(name or "(unread)" for name in guess.names)
             remarks.note(f"it has no header, so its columns were taken for {taken}.")
-            table.begin(Header([name.lower() or "?" for name in names], delimiter))
+            table.begin(guess._replace(names=[name.lower() or "?" for name in guess.names]))
         table.read(source)
         self._remark_on_gaps(remarks)
 

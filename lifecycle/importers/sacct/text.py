@@ -187,7 +187,9 @@ def _bytes(text: str, name: str, bare: int = 1, nodes: int = 1, cpus: int = 1) -
     text = text.strip()
     if text in _NO_SIZE or text.endswith("+"):
         return None
-    if (count := parse_memory(text, bare=bare, nodes=nodes, cpus=cpus)) is None:
+    count = parse_memory(text, bare=bare, nodes=nodes, cpus=cpus)
+    # Bytes have no fractions, so in 93.462 the point may be a spreadsheet's mark for thousands.
+    if count is None or ("." in text and text[-1].isdigit() and not text.endswith(".0")):
         raise bad(name, text, "a size like 1.50G")
     return count
 
