@@ -15,11 +15,17 @@ from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.journal import Journal
 
 if TYPE_CHECKING:
+    from lifecycle.analysis.check import check_policy
     from lifecycle.handler import Handler, Runner
     from lifecycle.runners.local import LocalRunner
 
 # A host that only records has no need of these, nor of what they import.
-_LAZY = {"Handler": "handler", "Runner": "handler", "LocalRunner": "runners.local"}
+_LAZY = {
+    "Handler": "handler",
+    "Runner": "handler",
+    "LocalRunner": "runners.local",
+    "check_policy": "analysis.check",
+}
 
 __all__ = [
     "Cause",
@@ -40,6 +46,7 @@ __all__ = [
     "StoreError",
     "UnknownJob",
     "actions",
+    "check_policy",
     "events",
     "load_policy",
 ]

@@ -106,9 +106,10 @@ def _opened_by(job: Job, event: e.Event) -> Job:
     if number < job.standing.attempt:
         attempts = sorted((*job.attempts, Attempt(number, closed=True)), key=lambda a: a.number)
         return replace(job, attempts=tuple(attempts))
+    earlier = (old if old.closed else replace(old, closed=True) for old in job.attempts)
     return replace(
         job,
-        attempts=(*(replace(old, closed=True) for old in job.attempts), Attempt(number)),
+        attempts=(*earlier, Attempt(number)),
         standing=replace(job.standing, attempt=number),
         phase=Phase.MAPPED,
         blocked=None,

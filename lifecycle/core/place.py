@@ -14,6 +14,8 @@ from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY, FrozenMap, key_path, replace
 from lifecycle.core.wording import by_reason
 
+_UNAVAILABLE = "it is unavailable"
+
 
 class AskMapper(NamedTuple):
     """Placement needs this mapper's answer. Get it, and place again."""
@@ -102,7 +104,12 @@ def _first_fit(
 
 
 def _unavailable(why: str) -> str:
-    return f"it is unavailable ({why}), and takes the job once it is back"
+    return f"{_UNAVAILABLE} ({why}), and takes the job once it is back"
+
+
+def outages_at(mapped: Mapped) -> dict[str, str]:
+    """Return what was unavailable when this attempt was placed, as far as that mattered."""
+    return {name: why for name, why in mapped.passed_over.items() if why.startswith(_UNAVAILABLE)}
 
 
 def _naming_mapper(refusal: Blocked | Failed, asked: list[str]) -> Blocked | Failed:

@@ -47,7 +47,7 @@ def choose_retry(
             continue
         if attempts_left(policy, standing) == 0:
             return GiveUp(_at_limit(policy, standing), passed_over)
-        delay, steps = _delay(rule, _variables(standing, cause, evidence, name))
+        delay, steps = delay_of(rule, name, standing, cause, evidence)
         return attrs.evolve(
             answer, not_before=now + delay, steps=answer.steps + steps, passed_over=passed_over
         )
@@ -186,14 +186,17 @@ def _grow(
     return amount, arithmetic
 
 
-def _delay(rule: Rule, variables: Mapping[str, object]) -> tuple[timedelta, tuple[str, ...]]:
+def delay_of(
+    rule: Rule, name: str, standing: Standing, cause: Cause, evidence: Mapping[str, object]
+) -> tuple[timedelta, tuple[str, ...]]:
+    """Return the wait before the retry that the rule grants, and its arithmetic."""
     if rule.delay is None:
         return timedelta(0), ()
     if isinstance(rule.delay, timedelta):
         return rule.delay, (f"delay {show_duration(rule.delay)}",)
     # A mistake in a delay is no reason to lose a job that the rule wants retried.
     try:
-        seconds = rule.delay.evaluate(variables)
+        seconds = rule.delay.evaluate(_variables(standing, cause, evidence, name))
     except PolicyError as error:
         return timedelta(0), (f"no delay, since {rule.delay} failed: {error}",)
     if not isinstance(seconds, int | float) or seconds != seconds:

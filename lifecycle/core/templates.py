@@ -101,6 +101,11 @@ def _parts(text: str) -> tuple[str | Expression, ...]:
     return (*parts, text[start:])
 
 
+def names_in(text: str) -> frozenset[str]:
+    """Return the variables that a template's expressions use."""
+    return frozenset(n for part in _parts(text) if isinstance(part, Expression) for n in part.names)
+
+
 def _expression(text: str) -> Expression:
     try:
         expression = Expression(text)

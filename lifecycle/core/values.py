@@ -151,8 +151,8 @@ def optional_count(value: int | None) -> int | None:
 
 def text_table(value: Mapping[str, object]) -> FrozenMap[str]:
     """Convert env or labels. A whole number is taken as its digits."""
-    if value is EMPTY:
-        return EMPTY
+    if type(value) is FrozenMap and all(type(k) is type(x) is str for k, x in value.items()):
+        return value
     return FrozenMap(
         (key, at(key_path(key), text, str(item) if type(item) is int else item))
         for key, item in table(value).items()

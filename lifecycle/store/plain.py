@@ -72,7 +72,7 @@ _shared = lru_cache(maxsize=4_096)(_unpacked)
 
 def _nested(cls: Any, packed: object) -> Any:
     if type(packed) is not bytes:
-        raise PolicyError(f"{quoted(packed)} is not a packed {cls.__name__}.")
+        raise PolicyError(f"this is not a packed {cls.__name__}.")
     return (_unpacked if len(packed) > _SHARED_BYTES else _shared)(cls, packed)
 
 

@@ -13,6 +13,7 @@ from lifecycle.core.actions import Release, Stage, Submit
 from lifecycle.core.decide import Step, decide, decide_placement
 from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
+from lifecycle.core.place import outages_at
 from lifecycle.core.policy import Policy
 from lifecycle.core.request import Request
 from lifecycle.core.retry import EVIDENCE
@@ -69,7 +70,7 @@ def _promises_are_kept(history: History) -> None:
         if isinstance(event, e.PolicyChanged | e.Reopened) or job.standing.by_host:
             left = {}
         elif isinstance(event, e.Mapped):
-            left = {} if event.passed_over else left  # an outage may have changed the course
+            left = {} if outages_at(event) else left
             left = {cause: min(n, left.get(cause, n)) for cause, n in job.retries_left.items()}
         elif isinstance(event, e.RetryScheduled) and event.cause in left:
             cause = Cause(event.cause)
@@ -183,7 +184,7 @@ def isolated(history: History) -> None:
             logged = tuple(entry.event for entry in history[job.seq : job.seq + len(again)])
             require(again and again == logged, job, f"{event.tag} now gives {again}")
         elif isinstance(event, e.Mapped) and not (event.mapper or event.by_host):
-            step = decide_placement(job, at, unavailable=event.passed_over)
+            step = decide_placement(job, at, unavailable=outages_at(event))
             same = isinstance(step, Step) and step.job.destination == event.destination
             require(same, job, f"attempt {event.attempt} would now be placed otherwise")
 

@@ -45,7 +45,7 @@ def stores_no_delay(real):
 
 def shares_a_counter_between_jobs(real):
     counter = itertools.count()
-    return lambda rule, variables: (timedelta(seconds=next(counter)), ())
+    return lambda *arguments: (timedelta(seconds=next(counter)), ())
 
 
 def submits_past_a_stray(real):
@@ -86,7 +86,7 @@ FAULTS = {
     "bounded_growth": ("core.fit:excess", sees_no_excess),
     "no_futile_rerun": ("core.place:_futile", takes_a_mappers_word),
     "restart_transparent": ("store.plain:Plain.fields_of", stores_no_delay),
-    "isolated": ("core.retry:_delay", shares_a_counter_between_jobs),
+    "isolated": ("core.retry:delay_of", shares_a_counter_between_jobs),
     "one_live_attempt": ("core.due:_progress", submits_past_a_stray),
     "idempotent": ("core.admit:identity", forgets_what_it_has_seen),
     "nothing_leaks": ("core.cleanup:Ledger.after_release", drops_a_debt_whose_release_failed),
