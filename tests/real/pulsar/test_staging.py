@@ -137,9 +137,10 @@ def test_a_cancel_ends_retries_that_have_no_limit(pulsar, galaxy, by):
 
 
 def test_a_running_job_that_is_cancelled_is_settled(pulsar, galaxy):
-    run = pulsar.submit(galaxy, "sleep 600", ["a"])
+    run = pulsar.submit(galaxy, "until [ -e stop ]; do sleep 0.2; done", ["a"])
     run.until(lambda: run.job.phase == "running")
     run.cancel()
+    (run.directory / "working/stop").touch()  # Pulsar's kill can miss a child of the job's script
     assert (run.job.phase, run.job.settled) == ("cancelled", True)
 
 
