@@ -81,7 +81,8 @@ def _show_ladders(out: Terminal, ladders: Sequence[Ladder]) -> None:
     for group in sorted(alike.values(), key=lambda group: len(group[0].rungs) == 1):
         causes, rungs = ", ".join(ladder.cause for ladder in group), group[0].rungs
         if has_climbed and len(rungs) == 1:  # the first attempt has been shown
-            out.say(f"{causes}: the job {group[0].end}", lead="  ", hang=4)
+            out.say(causes, lead="  ")
+            out.say(f"no retry; it {group[0].end}", "dim", lead="    ", hang=6)
             continue
         has_climbed = True
         rows = [[*_cells(rung), rung.remark] for rung in rungs]

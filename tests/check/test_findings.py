@@ -136,7 +136,7 @@ MAPPED = """
 def test_behind_a_mapper_only_the_limits_and_dead_rules_are_sure(checked):
     check = checked(MAPPED)
     assert kinds(check) == ["unused-rule", "mapper", "unproven"]
-    assert "destinations.answer" in check.findings[-1].message
+    assert "uses destinations.answer, but" in check.findings[-1].message
     worst = check.behaviours[0].worst
     assert (worst.basis, worst.attempts.value, str(worst.memory.value)) == ("limits", 4, "1 TiB")
     assert (worst.walltime.value, worst.delay.value, worst.core_hours.value) == (None, None, None)

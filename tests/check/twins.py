@@ -100,7 +100,7 @@ TWINS = {
         """,
         ("6GiB", "8GiB"),
         "oom,node_lost",
-        'does not fit "spare": spare: memory 8 GiB is above its max.memory of 6 GiB',
+        'does not fit "spare": memory 8 GiB is above its max.memory of 6 GiB',
     ),
     "a to that growth does not reach": Twins(
         "impossible-to",
@@ -189,13 +189,13 @@ TWINS = {
         "endless",
         """
         [destinations.a]
-        rules = [{ cause = "node_lost", to = "b" }]
+        rules = [{ cause = "node_lost", to = "b" }]  # <-
         [destinations.b]
-        rules = [{ cause = "aborted", to = "a" }]  # <-
+        rules = [{ cause = "aborted", to = "a" }]
         """,
         ('to = "b"', 'to = "b", retries = 20'),
-        "node_lost,aborted",
-        "would retry for ever",
+        "node_lost,aborted,node_lost",
+        "by turns with destinations.b.rules[0], it would retry for ever",
     ),
     "a rule behind another": Twins(
         "unused-rule",

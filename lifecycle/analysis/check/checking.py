@@ -108,7 +108,7 @@ class _Checking:
             return "a mapper may lead there"
         if self._has(Kind.CUT_SHORT):
             return "the search was cut short"
-        if any(rule.when and "tool" in rule.when.names for _, rule in self._policy.all_rules()):
+        if "tool" in self._landscape.conditions_read:
             return "a tool with another id may lead there"
         return None
 

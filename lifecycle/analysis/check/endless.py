@@ -6,13 +6,13 @@ goes on for ever if it leads round a circle, or if it grows a request that nothi
 
 from collections.abc import Iterator
 
-from lifecycle.analysis.check.moves import Listed, Moves, Position, State
+from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, State
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Search, Trail
 from lifecycle.analysis.check.shown import finding
 from lifecycle.core.units import MAX_BYTES, MAX_DURATION, Size
 from lifecycle.core.values import FrozenMap
-from lifecycle.core.vocabulary import MAX_ATTEMPTS
+from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause
 
 _HUGE = 10**6
 
@@ -27,45 +27,58 @@ def endless(search: Search, max_effort: int) -> Iterator[Finding]:
                 first_grants.setdefault(retry.listed.path, trail)
                 starts[visit.state.position] = None
     limit = search.moves.policy.limits.attempts
-    for path, how in _never_ending(search, list(starts), max_effort).items():
-        if path in first_grants:
-            message = f"it {how}, and only limits.attempts ({limit}) ends that. Set retries."
-            yield finding(Kind.ENDLESS, path, message, first_grants[path])
+    for path, circle in _never_ending(search, list(starts), max_effort).items():
+        if (trail := first_grants.get(path)) is None:
+            continue
+        how = "it would retry" if circle else "it would grow the request"
+        if circle[1:]:
+            how = f"by turns with {', '.join(step.listed.path for step in circle[:-1])}, {how}"
+            for step in circle:
+                trail = Trail(trail, Cause(step.event.cause))
+        message = f"{how} for ever, and only limits.attempts ({limit}) ends that. Set retries."
+        yield finding(Kind.ENDLESS, path, message, trail)
 
 
-def _never_ending(search: Search, starts: list[Position], max_effort: int) -> dict[str, str]:
-    """Search depth first, by hand: a path may be longer than Python's stack."""
+def _never_ending(
+    search: Search, starts: list[Position], max_effort: int
+) -> dict[str, list[Retry]]:
+    """Return each such rule, with the circle that it closes if there is one.
+
+    The search is depth first, and by hand: a path may be longer than Python's stack.
+    """
     moves = search.moves
-    found: dict[str, str] = {}
+    found: dict[str, list[Retry]] = {}
     done: set[Position] = set()
+    left_by: dict[Position, Retry] = {}
     for start in starts:
-        path = {} if start in done else {start: _late_steps(moves, start)}
+        path = {} if start in done else {start: _late_retries(moves, start)}
         while path:
             if moves.effort > max_effort:
                 search.complete = False
                 return found
-            listed, there = next(next(reversed(path.values())), (None, None))
-            if listed is None or there is None:
+            here = next(reversed(path))
+            if (retry := next(path[here], None)) is None:
                 done.add(path.popitem()[0])
-            elif listed.path in found:
                 continue
-            elif there in path:
-                found[listed.path] = "would retry for ever"
-            elif len(path) >= MAX_ATTEMPTS or _is_uncapped(listed, there):
-                found[listed.path] = "would grow the request for ever"
+            left_by[here], there = retry, retry.placing.first.at
+            if retry.listed.path in found or not isinstance(there, Position):
+                continue
+            if there in path:
+                circle = list(path)[list(path).index(there) :]
+                found[retry.listed.path] = [left_by[position] for position in circle]
+            elif len(path) >= MAX_ATTEMPTS or _is_uncapped(retry.listed, there):
+                found[retry.listed.path] = []
             elif there not in done:
-                path[there] = _late_steps(moves, there)
+                path[there] = _late_retries(moves, there)
     return found
 
 
-def _late_steps(moves: Moves, position: Position) -> Iterator[tuple[Listed, Position]]:
+def _late_retries(moves: Moves, position: Position) -> Iterator[Retry]:
     rules = (listed for named in position.rules.values() for listed in named)
     spent = {name: _HUGE if rule.retries is None else rule.retries for _, name, rule in rules}
     state = State(position, _HUGE, FrozenMap(spent))
     for cause in position.rules:
-        for retry in moves.answer(state, cause).retries:
-            if isinstance(there := retry.placing.first.at, Position):
-                yield retry.listed, there
+        yield from moves.answer(state, cause).retries
 
 
 def _is_uncapped(listed: Listed, there: Position) -> bool:

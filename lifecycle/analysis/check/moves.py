@@ -20,7 +20,7 @@ from lifecycle.core.fit import misfit
 from lifecycle.core.place import AskMapper, place
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
-from lifecycle.core.retry import EVIDENCE, _delay, _variables, consider
+from lifecycle.core.retry import EVIDENCE, consider, delay_of
 from lifecycle.core.rules import Rule
 from lifecycle.core.standing import Standing
 from lifecycle.core.values import EMPTY, FrozenMap, replace
@@ -100,6 +100,8 @@ class Landscape:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
+        conditions = (rule.when for _, rule in policy.all_rules() if rule.when)
+        self.conditions_read = frozenset(name for when in conditions for name in when.names)
         named = any("destination" in names_read(rule) for _, rule in policy.all_rules())
         rendered = {d.id: names_rendered(d.params, d.env) for d in policy.candidates(None)}
         self.rendered = frozenset(name for names in rendered.values() for name in names)
@@ -118,7 +120,7 @@ class Moves:
         self.policy = landscape.policy
         self.effort = 0
         self.placings: dict[Hashable, Placing] = {}
-        self._landscape = landscape
+        self.landscape = landscape
         self._positions: dict[Hashable, Position] = {}
         self._answers: dict[Hashable, Answer] = {}
         self._rules: dict[str | None, dict[Cause, list[Listed]]] = {}
@@ -140,7 +142,7 @@ class Moves:
         return answer
 
     def arrivals(self, placing: Placing, *, outages: bool) -> Sequence[Arrival]:
-        if not (outages and self._landscape.is_varied):
+        if not (outages and self.landscape.is_varied):
             return (placing.first,)
         if placing.fallbacks is None:
             placing.fallbacks = list(self._fallbacks(placing.standing))
@@ -205,7 +207,7 @@ class Moves:
         self.effort += _ASKING
         seen = set()
         for index, name in enumerate(order):
-            if (kind := self._landscape.kinds[name]) not in seen and index:
+            if (kind := self.landscape.kinds[name]) not in seen and index:
                 yield self._arrival(standing, tuple(order[:index]))
             seen.add(kind)
 
@@ -225,6 +227,10 @@ def fitting(policy: Policy, standing: Standing) -> Iterator[Destination]:
             yield destination
 
 
+def mappers_destination(policy: Policy, standing: Standing, asked: AskMapper) -> str:
+    return next(d.id for d in fitting(policy, standing) if d.mapper == asked.mapper)
+
+
 def spent_after(state: State, retry: Retry) -> FrozenMap[int]:
     if not retry.counted:
         return state.spent
@@ -239,5 +245,5 @@ def delay(state: State, retry: Retry) -> tuple[timedelta | None, str]:
         return rule.delay or timedelta(0), ""
     if not rule.delay.names.isdisjoint(EVIDENCE):
         return None, ""
-    wait, (words,) = _delay(rule, _variables(state.standing(), Cause(retry.event.cause), {}, name))
+    wait, (words,) = delay_of(rule, name, state.standing(), Cause(retry.event.cause), {})
     return wait, words

@@ -102,13 +102,8 @@ class Search:
     landings: list[Landing] = field(factory=list)
     delays: dict[tuple[str, bool], tuple[str, Trail]] = field(factory=dict)  # unknown or broken
     _waited: Cost | None = None
-    _tracks_causes: bool = False
 
     def run(self, max_effort: int) -> Search:
-        policy = self.moves.policy
-        self._tracks_causes = any(
-            r.when and "attempt" in r.when.names for _, r in policy.all_rules()
-        )
         layer = list(self._first_visits())
         while layer and self.complete:
             self.visits += layer
@@ -196,7 +191,7 @@ class Search:
                 reserved = visit.reserved.ticks + _reserved(at.destination.resources)
                 if reserved > there.reserved.ticks:
                     there.reserved = Cost(reserved, Trail(visit.reserved.trail, *step))
-                if self._tracks_causes:
+                if "attempt" in self.moves.landscape.conditions_read:
                     for each, trail in (*visit.through.items(), (cause, visit.trail)):
                         if each not in there.through:
                             there.through[each] = Trail(trail, *step)

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, fitting
+from lifecycle.analysis.check.moves import (
+    Listed,
+    Moves,
+    Position,
+    Retry,
+    fitting,
+    mappers_destination,
+)
 from lifecycle.analysis.check.results import DOWN, Finding, Kind
 from lifecycle.analysis.check.search import Landing, Meeting, Search, Trail
 from lifecycle.core.errors import quoted
@@ -62,7 +69,7 @@ def _on_landing(moves: Moves, landing: Landing) -> Iterator[Finding]:
     at, trail, retry = landing.arrival.at, landing.trail, landing.retry
     policy, standing = moves.policy, (retry.placing if retry else moves.start).standing
     if isinstance(at, AskMapper):
-        name = next(d.id for d in fitting(policy, standing) if d.mapper == at.mapper)
+        name = mappers_destination(policy, standing, at)
         message = (
             f"mapper {quoted(at.mapper)} chooses the destination, resources and rules, and is not "
             "asked here. From there on only the limits are sure."
@@ -104,6 +111,7 @@ def _unplaced(policy: Policy, standing: Standing, landing: Landing, reason: str)
 
 
 def _impossible_to(listed: Listed, why: str, trail: Trail) -> Finding:
+    why = why.removeprefix(f"{listed.rule.to}: ")
     message = f"the job does not fit {quoted(listed.rule.to)}: {why}."
     return finding(Kind.IMPOSSIBLE_TO, f"{listed.path}.to", message, trail)
 

@@ -13,7 +13,7 @@ from lifecycle.core.errors import quoted
 from lifecycle.core.policy import Policy, Tool
 from lifecycle.core.request import NO_REQUEST, Request
 from lifecycle.core.rules import Rule
-from lifecycle.core.templates import _parts
+from lifecycle.core.templates import names_in
 from lifecycle.core.values import FrozenMap, replace
 
 _CLASS = re.compile(r"\[!?+\]?+[^\]]*+\]")
@@ -58,9 +58,7 @@ def templates(table: Mapping[str, Any]) -> FrozenMap[str]:
 
 def names_rendered(*tables: Mapping[str, Any]) -> frozenset[str]:
     texts = (text for table in tables for text in templates(table).values())
-    return frozenset(
-        name for text in texts for part in _parts(text) for name in getattr(part, "names", ())
-    )
+    return frozenset(name for text in texts for name in names_in(text))
 
 
 def names_read(rule: Rule) -> frozenset[str]:

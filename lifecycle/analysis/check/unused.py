@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
-from lifecycle.analysis.check.moves import Position
+from lifecycle.analysis.check.moves import Position, mappers_destination
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Meeting, Search, Trail
 from lifecycle.analysis.check.shown import destination_path, finding
 from lifecycle.core.fit import misfit
+from lifecycle.core.place import AskMapper
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.rules import Rule
@@ -36,9 +37,12 @@ class Usage:
             for retry in meeting.answer.retries:
                 self._note(self._passed_over, retry.listed.path, why, meeting, tool)
             self._note_refusals(meeting, tool)
-        if not search.outages:
-            arrivals = (landing.arrival.at for landing in search.landings)
-            self._reached.update(at.destination.id for at in arrivals if isinstance(at, Position))
+        for landing in () if search.outages else search.landings:
+            if isinstance(at := landing.arrival.at, Position):
+                self._reached.add(at.destination.id)
+            elif isinstance(at, AskMapper):
+                placing = landing.retry.placing if landing.retry else search.moves.start
+                self._reached.add(mappers_destination(self._policy, placing.standing, at))
         for placing in search.moves.placings.values():
             request = replace(placing.standing.request, params=EMPTY, env=EMPTY)
             self._requests[request, placing.standing.outgrown] = None
@@ -54,7 +58,7 @@ class Usage:
         if doubtful:
             more = f" and {len(doubtful) - _MAX_NAMED:,} more" if doubtful[_MAX_NAMED:] else ""
             named = ", ".join(doubtful[:_MAX_NAMED]) + more
-            message = f"no history that was explored uses {named}; but {hidden_by}."
+            message = f"no history that was explored uses {named}, but {hidden_by}."
             yield Finding(Kind.UNPROVEN, "", message)
 
     def _note_refusals(self, meeting: Meeting, tool: str) -> None:
@@ -110,7 +114,7 @@ class Usage:
             elif not taken:
                 message = f"no job gets here: {self._refusal(destination)}."
                 yield Finding(Kind.UNREACHED, path, message), False
-            elif not any(request.destination for request in taken) and not destination.mapper:
+            elif not any(request.destination for request in taken):
                 # One that shares the tag that a job names is meant as a stand-in.
                 message = (
                     "no job gets here while the destinations before it are available: "
