@@ -130,7 +130,10 @@ def replay(
             reading.close()
             logs = iter([_job_at(whole, at)])
         if policy:
-            _what_if(logs, policy, recorded_under, output, one_job=job is not None)
+            from lifecycle.cli.what_if import compare
+
+            each_job = job is not None or (output.as_json and not output.summarised)
+            compare(logs, policy, recorded_under, as_json=output.as_json, each_job=each_job)
         elif job is not None:
             _show_one(next(logs), whole, output)
         else:
@@ -218,21 +221,6 @@ def _chosen(source: Source, at: Moment | None, filters: Filters) -> Iterable[Log
     if at is not None:
         logs = filter(None, (as_of(log, at) for log in logs))
     return (log for log in logs if filters.match(log.job)) if filters else logs
-
-
-def _what_if(
-    logs: Iterable[Log], policy: str, recorded_under: str | None, output: _Output, *, one_job: bool
-) -> None:
-    from lifecycle.cli.what_if import compare
-    from lifecycle.config import load_policy
-
-    compare(
-        logs,
-        load_policy(policy),
-        recorded_under=load_policy(recorded_under) if recorded_under else None,
-        as_json=output.as_json,
-        one_job=one_job,
-    )
 
 
 def _show_one(log: Log, whole: Log, output: _Output) -> None:

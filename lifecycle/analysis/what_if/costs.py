@@ -1,0 +1,55 @@
+"""What attempts cost, where all that is known may be a range."""
+
+from math import inf
+from typing import NamedTuple
+
+from lifecycle.core.request import Resources
+from lifecycle.core.units import GIB
+
+
+class Range(NamedTuple):
+    least: float
+    most: float
+
+    @classmethod
+    def exactly(cls, value: float) -> "Range":
+        return cls(value, value)
+
+    def plus(self, other: "Range") -> "Range":
+        return Range(self.least + other.least, self.most + other.most)
+
+    def times(self, factor: float) -> "Range":
+        return Range(self.least * factor, self.most * factor) if factor else ZERO
+
+    def or_else(self, other: "Range") -> "Range":
+        return Range(min(self.least, other.least), max(self.most, other.most))
+
+
+ZERO = Range(0, 0)
+ANY = Range(0, inf)
+
+
+class Cost(NamedTuple):
+    attempts: Range = ZERO
+    gib_hours: Range = ZERO
+    core_hours: Range = ZERO
+    hours_to_result: Range = ZERO  # running and rules' delays; a queue's wait cannot be rerun
+
+    @classmethod
+    def of(cls, given: Resources, seconds: Range, delay_seconds: float = 0) -> "Cost":
+        hours = seconds.times(1 / 3_600)
+        return cls(
+            Range.exactly(1),
+            hours.times(given.memory.bytes / GIB if given.memory else 0),
+            hours.times(given.cores or 1),
+            hours.plus(Range.exactly(delay_seconds / 3_600)),
+        )
+
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(*map(Range.plus, self, other))
+
+    def or_else(self, other: "Cost") -> "Cost":
+        return Cost(*map(Range.or_else, self, other))
+
+
+UNKNOWN_COST = Cost(ANY, ANY, ANY, ANY)

@@ -1,0 +1,188 @@
+"""One job under another policy.
+
+While its attempts get what the recorded ones got, they end as those did. From the first that
+differs, every ending that the records leave possible is followed.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from math import inf
+from typing import NamedTuple
+
+from lifecycle.analysis.what_if import play, record
+from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Cost, Range
+from lifecycle.analysis.what_if.needs import Trial, possible_ends
+from lifecycle.analysis.what_if.record import Refused, Run
+from lifecycle.core import events as e
+from lifecycle.core.decide import Step, decide, decide_placement
+from lifecycle.core.job import Job
+from lifecycle.core.machine import UNPLACED
+from lifecycle.core.place import AskMapper, outages_at
+from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.request import NO_REQUEST, Resources
+from lifecycle.core.units import MAX_DURATION
+from lifecycle.core.vocabulary import Cause, Outcome
+from lifecycle.store.logs import Log
+
+MAX_COURSES = 500
+
+UNFINISHED = "unfinished"
+
+
+class Course(NamedTuple):
+    """One way that the job could go."""
+
+    verdict: str
+    reason: str | None
+    attempts: tuple[tuple[Resources, Outcome | None], ...]
+    cost: Cost
+
+
+class Comparison(NamedTuple):
+    job: str
+    tool: str
+    recorded: Course
+    courses: Sequence[Course]
+
+    @property
+    def determined(self) -> bool:
+        return len({(course.verdict, course.attempts) for course in self.courses}) == 1
+
+    @property
+    def verdicts(self) -> list[str]:
+        return sorted({course.verdict for course in self.courses})
+
+    @property
+    def cost(self) -> Cost:
+        return reduce(Cost.or_else, (course.cost for course in self.courses))
+
+
+def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -> Comparison:
+    job, happened = log.job, record.happenings(log)
+    asked = record.asked_of(job, policy)
+    if recorded_under and job.created.policy is None:
+        happened, asked = record.with_requests(job, happened, recorded_under), NO_REQUEST
+    runs = [run for run in happened if isinstance(run, Run)]
+    attempts = tuple((run.given, run.outcome) for run in runs)
+    cost = reduce(Cost.plus, (run.cost for run in runs), Cost())
+    recorded = Course(_verdict(job), job.reason, attempts, cost)
+
+    rerun, cost, parted = _follow(play.fresh(job, policy, asked), happened)
+    goes_further = job.verdict and rerun.phase in UNPLACED
+    if not (parted or goes_further):
+        return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)])
+    explorer = _Explorer(policy, runs)
+    courses = list(islice(explorer.courses(rerun, cost, explorer.trials), MAX_COURSES + 1))
+    if len(courses) > MAX_COURSES:
+        courses = _untold(rerun, cost, f"it could go in more than {MAX_COURSES} ways")
+    if recorded.verdict in (UNFINISHED, e.Cancelled.tag):  # it may not have got that far
+        courses.append(_course(rerun, cost)._replace(verdict=recorded.verdict))
+    return Comparison(job.id, job.tool, recorded, courses)
+
+
+def _follow(job: Job, happened: Sequence[record.Happening]) -> tuple[Job, Cost, bool]:
+    """Go along with the record, and tell whether the rerun parted from it before either ended."""
+    cost = Cost()
+    for happening in happened:
+        if isinstance(happening, e.Event):
+            job = decide(job, happening, play.START).job
+        elif job.verdict:
+            break
+        elif isinstance(happening, Refused):
+            if _question(job) != _question(happening.before):
+                return job, cost, True
+            job = decide(job, e.Abandoned(reason="the same answer is refused"), play.START).job
+        elif (placed := _placed_as(job, happening)) is None:
+            return job, cost, True
+        else:
+            job, run = placed, happening._replace(delay_seconds=0)
+            if run.ending and run.outcome:
+                job = play.ended(job, run.ending, run.outcome, run.seconds or 0, run.queued_seconds)
+                run = run._replace(delay_seconds=play.delay_seconds(job))
+            cost = cost.plus(run.cost)
+    return job, cost, False
+
+
+def _question(job: Job) -> object:
+    return job.next_request, job.policy and (job.policy.limits, job.policy.destinations)
+
+
+def _placed_as(job: Job, run: Run) -> Job | None:
+    """Place the job, if it then gets what the run got. The same question gets the same answer."""
+    mapped = run.mapped if job.next_request == run.request else None
+    unavailable = outages_at(run.mapped) if run.mapped else {}
+    choice = mapped.destination if mapped and mapped.by_host else None
+    step = decide_placement(job, play.WHEN_DUE, unavailable=unavailable, choice=choice)
+    if isinstance(step, AskMapper) and mapped and mapped.mapper:
+        answers = {step.mapper: mapped.destination}
+        step = decide_placement(job, play.WHEN_DUE, unavailable=unavailable, answers=answers)
+    if not (isinstance(step, Step) and any(isinstance(each, e.Mapped) for each in step.events)):
+        return None
+    placed = step.job.destination
+    assert placed is not None
+    same_kind = run.mapped is None or placed.preemptible == run.mapped.destination.preemptible
+    return step.job if placed.resources == run.given and same_kind else None
+
+
+class _Explorer:
+    def __init__(self, policy: Policy, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        self.trials, self.mishaps = record.evidence(runs, policy)
+        texts = (str(text) for _, rule in policy.all_rules() for text in (rule.when, rule.delay))
+        self.timing_decides = any("seconds_" in text for text in texts)
+
+    def courses(self, job: Job, cost: Cost, trials: Sequence[Trial]) -> Iterator[Course]:
+        pending = [(job, cost, trials)]
+        while pending:
+            job, cost, trials = pending.pop()
+            step = decide_placement(job, play.WHEN_DUE)
+            if isinstance(step, AskMapper):
+                yield from _untold(job, cost, f"it comes to the mapper {step.mapper}")
+            elif (job := step.job).verdict or job.destination is None:
+                yield _course(job, cost)
+            else:
+                ends = [(end, [*trials, end]) for end in possible_ends(trials, _given(job))]
+                ends += [(mishap, list(trials)) for mishap in self._mishaps(job, job.destination)]
+                for end, known in ends:
+                    for after in self._after(job, end):
+                        more = Cost.of(end.given, end.seconds, play.delay_seconds(after))
+                        pending.append((after, cost.plus(more), known))
+
+    def _after(self, job: Job, end: Trial) -> Iterator[Job]:
+        for seconds in set(end.seconds if self.timing_decides else end.seconds[:1]):
+            run = min(seconds, MAX_DURATION.total_seconds())
+            yield play.ended(job, end.ending, end.outcome, run)
+
+    def _mishaps(self, job: Job, placed: Destination) -> Iterator[Trial]:
+        """A recorded mishap may strike the same attempt again, and spot nodes are a new risk."""
+        given = placed.resources
+        anytime = Range(0, given.walltime.total_seconds() if given.walltime else inf)
+        was_spot = any(run.mapped and run.mapped.destination.preemptible for run in self.runs)
+        if (run := self.mishaps.get(job.standing.attempt - 1)) and run.ending and run.outcome:
+            spared = run.outcome is Cause.PREEMPTED and was_spot and not placed.preemptible
+            if not spared:
+                seconds = anytime if run.seconds is None else Range(0, run.seconds)
+                yield Trial(given, run.outcome, seconds, run.ending)
+        elif placed.preemptible and not was_spot and any(run.mapped for run in self.runs):
+            yield Trial(
+                given, Cause.PREEMPTED, anytime, e.Aborted(attempt=1, cause=Cause.PREEMPTED)
+            )
+
+
+def _given(job: Job) -> Resources:
+    return job.attempts[-1].resources
+
+
+def _verdict(job: Job) -> str:
+    return job.verdict.tag if job.verdict else UNFINISHED
+
+
+def _course(job: Job, cost: Cost) -> Course:
+    attempts = tuple((a.resources, a.outcome if a.ending else None) for a in job.attempts)
+    return Course(_verdict(job), job.reason, attempts, cost)
+
+
+def _untold(job: Job, cost: Cost, why: str) -> list[Course]:
+    so_far = _course(job, cost.plus(UNKNOWN_COST))._replace(reason=why)
+    return [so_far._replace(verdict=verdict.tag) for verdict in (e.Succeeded, e.Failed)]

@@ -1,0 +1,42 @@
+"""Many comparisons, added up in constant memory."""
+
+from collections import Counter
+
+from lifecycle.analysis.what_if.costs import ZERO, Cost, Range
+from lifecycle.analysis.what_if.rerun import Comparison
+from lifecycle.core.events import Succeeded
+
+_MAX_NAMED = 10
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.jobs = self.undetermined = self.without_request = self.recorded_succeeded = 0
+        self.succeeded = ZERO
+        self.recorded = self.rerun = Cost()
+        self.changes: Counter[str] = Counter()
+        self.named: dict[str, list[Comparison]] = {"saved": [], "lost": []}
+
+    def add(self, comparison: Comparison) -> None:
+        recorded, verdicts = comparison.recorded, comparison.verdicts
+        self.jobs += 1
+        self.undetermined += not comparison.determined
+        self.without_request += any(given.memory is None for given, _ in recorded.attempts)
+        self.recorded_succeeded += recorded.verdict == Succeeded.tag
+        succeeds = Range(int(verdicts == [Succeeded.tag]), int(Succeeded.tag in verdicts))
+        self.succeeded = self.succeeded.plus(succeeds)
+        self.recorded = self.recorded.plus(recorded.cost)
+        self.rerun = self.rerun.plus(comparison.cost)
+        self.changes[change := change_of(comparison)] += 1
+        if change in self.named and len(self.named[change]) < _MAX_NAMED:
+            self.named[change].append(comparison)
+
+
+def change_of(comparison: Comparison) -> str:
+    """Return saved, lost or same; or maybe_saved or maybe_lost, if the records cannot tell."""
+    succeeds = {verdict == Succeeded.tag for verdict in comparison.verdicts}
+    succeeded = comparison.recorded.verdict == Succeeded.tag
+    if succeeds == {succeeded}:
+        return "same"
+    change = "lost" if succeeded else "saved"
+    return change if len(succeeds) == 1 else f"maybe_{change}"
