@@ -103,17 +103,14 @@ class Connection:
     def _serve(self, chore: Work[object], every_seconds: float) -> None:
         chore_at = 0.0
         while True:
-            try:
-                report = self._deferred.get(timeout=max(chore_at - time.monotonic(), 0))
-            except Empty:
-                # Reports come first: they know more of a job's end than the chore can learn.
-                self._do(None, partial(self.call, chore))
-                chore_at = time.monotonic() + every_seconds
-                continue
-            if report is None:
+            # Reports come first: they know more of a job's end than the chore can learn.
+            with suppress(Empty):
+                while report := self._deferred.get(timeout=max(chore_at - time.monotonic(), 0)):
+                    at, work = report
+                    self._do(at, partial(self.insist, work))
                 return
-            at, work = report
-            self._do(at, partial(self.insist, work))
+            self._do(None, partial(self.call, chore))
+            chore_at = time.monotonic() + every_seconds
 
     def _do(self, at: datetime | None, task: Callable[[], object]) -> None:
         self._reporting.at = at

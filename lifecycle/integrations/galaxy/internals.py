@@ -41,11 +41,13 @@ _SET_ASIDE = {
 _WRAPPER_METHODS = {
     "change_state": ["state"],
     "check_tool_output": ["tool_stderr", "tool_exit_code"],
+    "cleanup": ["delete_files"],
     "clear_working_directory": [],
     "fail": ["message"],
     "finish": [],
     "set_cached_job_destination": [],
-    "set_external_id": ["external_id"],
+    "set_external_id": ["external_id", "job"],
+    "working_directory_exists": [],
 }
 _JOB_NAMES = ("get_destination_configuration", "mark_deleted", "state_history")
 _RUNNER_NAMES = ("runner_state_handlers", "work_queue")
@@ -125,8 +127,14 @@ def route(wrapper: Any, destination: Any | None) -> Any:
     return wrapper.set_cached_job_destination(destination)
 
 
-def wrapper_of(app: Any, job: Any) -> Any:
-    return app.job_manager.job_handler.job_queue.job_wrapper(job, use_persisted_destination=True)
+@contextmanager
+def wrapper_of_ended(app: Any, job: Any) -> Iterator[Any]:
+    wrapper = app.job_manager.job_handler.job_queue.job_wrapper(job, use_persisted_destination=True)
+    try:
+        yield wrapper
+    finally:
+        # Making a wrapper can make its working directory again.
+        wrapper.cleanup(delete_files=not keeps_files(app, job))
 
 
 def hear_failures(runner: Any, handler: Callable[[Any], None]) -> None:
@@ -221,3 +229,9 @@ def delete_set_aside(app: Any, job: Any) -> bool:
 
 def cleanup_setting(app: Any, job: Any) -> str:
     return str(job.get_destination_configuration({}, app.config, "cleanup_job", "always"))
+
+
+def keeps_files(app: Any, job: Any) -> bool:
+    """Tell whether Galaxy keeps the last working directory of this ended job."""
+    setting = cleanup_setting(app, job)
+    return setting != "always" and (setting != "onsuccess" or job.state == State.ERROR)

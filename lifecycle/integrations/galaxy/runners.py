@@ -116,6 +116,8 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
 
     def _find(self, wrapper: Any, token: str, *, withdraw: bool) -> str | None:
         ask = partial(self._ask, wrapper)
+        if not wrapper.working_directory_exists():  # and so the token can no longer be claimed
+            return sbatch.listed(ask, token)
         return sbatch.find(ask, wrapper.working_directory, token, withdraw=withdraw)
 
     def _ask(self, wrapper: Any, command: str) -> str:

@@ -40,15 +40,18 @@ def guarded(headers: str, directory: str, token: str) -> str:
     return ours + headers + _GUARD.format(link=shlex.quote(link))
 
 
+def listed(ask: Ask, token: str) -> str | None:
+    """Return the id of the live job that has the token for its comment."""
+    rows = (row.strip().partition(" ") for row in ask("squeue -a -h -o '%A %k'").splitlines())
+    return next((job_id for job_id, _, comment in rows if comment == token), None)
+
+
 def find(ask: Ask, directory: str, token: str, *, withdraw: bool) -> str | None:
     """Return the id of the job that has the token. After *withdraw*, None means it never runs."""
     link = _link(directory, token)
-    if not os.path.islink(link):
-        # Only to keep its place in the queue, so a query that fails does no harm.
-        for row in ask("squeue -a -h -o '%A %k'").splitlines():
-            job_id, _, comment = row.strip().partition(" ")
-            if comment == token:
-                return job_id
+    # The query only keeps the job's place in the queue, so one that fails does no harm.
+    if not os.path.islink(link) and (job_id := listed(ask, token)):
+        return job_id
     if withdraw:
         with suppress(FileExistsError, FileNotFoundError):
             os.symlink(_WITHDRAWN, link)

@@ -59,41 +59,42 @@ class Settler:
             elif job.observed:
                 journal.record(job.id, *_observed_end(job, theirs, run))
             else:
-                job = self._end_governed(journal, job, theirs)
+                job = self._end_governed(journal, job, theirs, run)
                 if self.may_act:
                     self._release(journal, job, theirs)
 
-    def _end_governed(self, journal: Journal, job: Job, theirs: Any) -> Job:
+    def _end_governed(self, journal: Journal, job: Job, theirs: Any, run: Run | None) -> Job:
         if theirs.state in internals.DELETED:
             job = journal.record(job.id, events.CancelRequested(why=theirs.info))
         if job.attempts and theirs.state == State.OK:
             job = journal.record(job.id, _success(job, theirs))
         elif job.attempts and self.may_act:
-            job = self._end_submissions(journal, job, theirs)
+            job = self._end_submissions(journal, job, theirs, run)
         if job.verdict:
             return job
         reason = theirs.info if theirs.state == State.ERROR else None
         fallback = f"Galaxy ended the job, in its state {theirs.state}"
         return journal.record(job.id, events.Abandoned(reason=reason or fallback))
 
-    def _end_submissions(self, journal: Journal, job: Job, theirs: Any) -> Job:
+    def _end_submissions(self, journal: Journal, job: Job, theirs: Any, run: Run | None) -> Job:
         """Galaxy stops the submission whose id it has stored. Any other is ours to stop."""
         attempt = job.attempts[-1]
         runner = internals.runners(self.app).get(theirs.job_runner_name)
-        if attempt.in_doubt and attempt.token and hasattr(runner, "lifecycle_find"):
-            wrapper = internals.wrapper_of(self.app, theirs)
-            job = journal.record(
-                job.id, answer_to_find(runner, wrapper, attempt.number, attempt.token)
-            )
+        # A job that its runner failed with the token in hand was never sent.
+        unsent = run and run.token == attempt.token and theirs.state == State.ERROR
+        token = attempt.token if attempt.in_doubt and not unsent else None
+        if token and hasattr(runner, "lifecycle_find"):
+            with internals.wrapper_of_ended(self.app, theirs) as wrapper:
+                job = journal.record(job.id, answer_to_find(runner, wrapper, attempt.number, token))
             attempt = job.attempts[-1]
         alive = list(job.strays)
         if attempt.may_be_alive and attempt.external_id:
             alive.append((attempt.number, attempt.external_id))
         for number, external_id in alive:
             if runner and external_id != theirs.job_runner_external_id:
-                wrapper = internals.wrapper_of(self.app, theirs)
-                wrapper.set_external_id(external_id)
-                runner.stop_job(wrapper)
+                with internals.wrapper_of_ended(self.app, theirs) as wrapper:
+                    wrapper.set_external_id(external_id)
+                    runner.stop_job(wrapper)
             if job.cancel or (number, external_id) in job.strays:
                 job = journal.record(
                     job.id, events.Stopped(attempt=number, external_id=external_id)
@@ -102,14 +103,13 @@ class Settler:
 
     def _release(self, journal: Journal, job: Job, theirs: Any) -> None:
         """Treat what was set aside as Galaxy treats the last working directory."""
-        setting = internals.cleanup_setting(self.app, theirs)
-        keep = setting != "always" and (setting != "onsuccess" or theirs.state == State.ERROR)
         for due in job.due(journal.now()):
             if not isinstance(due, Release):
                 continue
             debt: dict[str, Any] = {"attempt": due.attempt, "resource": due.resource}
             fact: events.Event
-            if keep:
+            if internals.keeps_files(self.app, theirs):
+                setting = internals.cleanup_setting(self.app, theirs)
                 fact = events.Waived(**debt, why=f"kept, since cleanup_job is {setting}")
             elif internals.delete_set_aside(self.app, theirs):
                 fact = events.Released(**debt)

@@ -66,6 +66,7 @@ def govern_until_killed(site):
     in_doubt = {
         "in_doubt": ("mem_1g", "stall"),
         "scaling": ("tpv_scaling", "stall", "hold-1"),
+        "orphan": ("mem_1g", "stall", "hold-1"),
         "pending": ("mem_1g", "stall", "pend"),
         "hidden": ("mem_1g", "stall", "pend", "nameless"),
     }
@@ -80,6 +81,7 @@ def govern_until_killed(site):
         site.switch(name, "stall").unlink(missing_ok=True)
     site.release("lost")
     site.release("local")
+    site.cancel("orphan")
 
     # As if the handler had recorded a failure, and been killed before it could tell Galaxy.
     site.release("interrupted")
@@ -190,6 +192,11 @@ def test_a_submission_that_could_not_be_found_never_runs_the_tool(galaxy):
     assert len(galaxy.runs("hidden")) == 1
 
 
+def test_a_job_in_doubt_that_is_cancelled_while_the_handler_is_down_is_stopped(galaxy):
+    assert galaxy.settled("orphan").phase == "cancelled"
+    assert [*galaxy.submissions("orphan").values()] == ["CANCELLED"]
+
+
 def test_a_retry_that_only_the_log_knew_of_is_made(galaxy):
     assert outcomes(galaxy.settled("interrupted")) == [("mem_1g", "oom"), ("mem_2g", "tool_error")]
 
@@ -220,6 +227,7 @@ def governed(galaxy):
     for name, start, fates in [
         ("no_leak", "mem_1g", "TIMEOUT,OUT_OF_MEMORY,9"),
         ("untargeted", "untargeted", "OUT_OF_MEMORY," * 9),
+        ("leaver", "to_stock", "TIMEOUT,TIMEOUT"),
         ("across", "here", "42,9"),
         ("node", "mem_1g", "NODE_FAIL,CANCELLED"),
         ("drmaa_node", "drmaa", "NODE_FAIL,NODE_FAIL,NODE_FAIL"),
@@ -264,6 +272,13 @@ def test_a_computed_rule_with_no_target_holds_for_as_long_as_it_says(governed):
 
 def test_a_retry_moves_to_another_runner(governed):
     assert outcomes(governed.settled("across")) == [("here", "oom"), ("mem_2g", "tool_error")]
+
+
+def test_a_retry_on_a_runner_without_the_mixin_is_the_last_and_its_end_is_noticed(governed):
+    job = governed.settled("leaver")
+    assert [attempt.destination.id for attempt in job.attempts] == ["to_stock", "on_stock"]
+    assert (job.phase, job.reason) == ("failed", governed.row("leaver")["info"])
+    assert len(governed.runs("leaver")) == 2
 
 
 def test_slurms_accounting_tells_a_lost_node_from_an_admins_scancel(governed):

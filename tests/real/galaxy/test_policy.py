@@ -8,6 +8,7 @@ from tests.real.galaxy.server import outcomes
 
 GIB = 1024
 FIRST = ("climber", "placed", "doubter")
+TO_OUR_RULE = {"environment": "lifecycle"}
 DOWN = "The lifecycle store is down, so jobs wait"
 
 
@@ -17,6 +18,7 @@ def galaxy(site):
     site.configure(
         "galaxy.yml, with a policy",
         "job_conf.yml, with a policy",
+        job_conf={"execution": {"environments": {"on_stock": {"resubmit": [TO_OUR_RULE]}}}},
         lifecycle_store="mounted_late/lifecycle.db",
     )
     site.start()
@@ -50,6 +52,7 @@ def galaxy(site):
     site.submit("capped", "tpv", need=4 * GIB)
     site.submit("exhausted", "tpv", need=100 * GIB)
     site.submit("slow", "lifecycle", fates="TIMEOUT,NODE_FAIL,TIMEOUT,TIMEOUT")
+    site.submit("joiner", "on_stock", fates="TIMEOUT,OUT_OF_MEMORY")
     site.submit("static", "mem_1g", need=2 * GIB)
     site.submit("computed", "doubling", fates="OUT_OF_MEMORY,NODE_FAIL,1")
     return site
@@ -138,6 +141,11 @@ def test_a_computed_rule_goes_ahead_of_the_policys(galaxy):
     job = galaxy.settled("computed")
     rules = [attempt.retry.rule for attempt in job.attempts[:2]]
     assert rules == ["destinations.made_1024.rules[0]", "rules[2]"]
+
+
+def test_a_job_that_galaxy_resubmits_to_our_rule_comes_under_the_policy(galaxy):
+    assert outcomes(galaxy.settled("joiner")) == [("short", "oom"), ("short", "succeeded")]
+    assert galaxy.memory("joiner") == [GIB, GIB, 2 * GIB]
 
 
 def test_a_site_can_go_back_to_observing(galaxy):

@@ -31,6 +31,8 @@ execution:
     keep_failed: {<<: *slurm, cleanup_job: onsuccess, resubmit: [{condition: attempt <= 1}]}
     to_refusing: {<<: *slurm, resubmit: [{environment: refusing}]}
     to_hesitant: {<<: *slurm, resubmit: [{environment: hesitant}]}
+    to_stock: {<<: *slurm, resubmit: [{environment: on_stock}]}
+    on_stock: {<<: *slurm, runner: stock}
     unseen: {<<: *slurm, runner: latecomer, resubmit: [{condition: attempt <= 2}]}
     here: {runner: local, resubmit: [{condition: memory_limit_reached, environment: mem_2g}]}
     drmaa:
