@@ -12,7 +12,7 @@ from lifecycle.core.policy import Destination
 from lifecycle.core.request import NO_REQUEST, NOTHING
 from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap, replace
-from lifecycle.core.vocabulary import MAX_ID_LENGTH, Cause, Result
+from lifecycle.core.vocabulary import MAX_ATTEMPTS, MAX_ID_LENGTH, Cause, Result
 from lifecycle.core.wording import describe_failure, with_words
 from lifecycle.store.logs import Log
 
@@ -157,4 +157,9 @@ def _verdict(run: Run, ending: e.Ending) -> e.Verdict:
         return e.Failed(attempt=run.number, cause=outcome, reason=reason)
     if outcome is Result.CANCELLED:
         return e.Cancelled(attempt=run.number, reason=with_words("cancelled", ending.message))
-    return e.Succeeded(attempt=run.number)
+    return _succeeded(run.number)
+
+
+@lru_cache(maxsize=MAX_ATTEMPTS)
+def _succeeded(attempt: int) -> e.Succeeded:
+    return e.Succeeded(attempt=attempt)

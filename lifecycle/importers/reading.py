@@ -54,6 +54,9 @@ class Found(NamedTuple):
     id: str  # the source's own, unless an earlier job has it
     format: str
 
+    def is_called(self, id: str) -> bool:
+        return id == self.id or any(id == run.external_id for run in self.history.runs)
+
 
 def recognise(source: Input) -> str | None:
     lines = source.head_lines()
@@ -98,10 +101,7 @@ class Reading:
 
     def logs(self, *, only: str | None = None) -> Iterator[Log]:
         """Yield each job's log; or *only* those with that id, their own or a scheduler's."""
-        for found in self.found():
-            runs = found.history.runs
-            if only is None or only == found.id or any(only == run.external_id for run in runs):
-                yield to_log(*found)
+        return (to_log(*found) for found in self.found() if only is None or found.is_called(only))
 
     def found(self) -> Iterator[Found]:
         for source in self._sources:
@@ -171,6 +171,8 @@ def _hoarding() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()
+        gc.unfreeze()  # which leaves them all in the oldest generation, unvisited
         if was_enabled:
             gc.enable()
 

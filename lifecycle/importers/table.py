@@ -84,7 +84,8 @@ class _Delimited:
         self._free = [header.names.index(n) for n in vocabulary.free_text if n in header.names]
 
     def read(self, number: int, line: str) -> None:
-        line = mended(line)
+        if not line.isascii():
+            line = mended(line)
         cells = line.split(self._delimiter)
         if '"' in line:
             cells = self._unquoted(line, cells)
@@ -167,7 +168,7 @@ class Columns:
         try:
             reader(number, [*self.cells(line), ""])
         except NotUnderstood as fault:
-            is_short = len(line) <= self._columns[-1].start
+            is_short = self._gaps and len(line) <= self._gaps[-1] + 1
             raise (_TooFew(fault) if is_short else fault) from None
 
     def cells(self, line: str) -> list[str]:

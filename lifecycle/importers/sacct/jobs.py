@@ -19,6 +19,7 @@ from lifecycle.schedulers.slurm import Row, ending, expand_nodes, is_over, state
 _WithSteps = tuple[JobRow, list[StepRow]]
 
 _SECOND = timedelta(seconds=1)
+_SKEW = 2 * _SECOND  # between the clocks of a node and of the controller
 _REQUEUING = ("REQUEUED", "PREEMPTED", "NODE_FAIL")
 _SUPERSEDED = ("RESIZING", "REVOKED")  # the job goes on in another row, without starting again
 _RAN = ("RUNNING", "SUSPENDED", "COMPLETING", "COMPLETED", "TIMEOUT", "OUT_OF_MEMORY", "PREEMPTED")
@@ -55,11 +56,10 @@ def _with_steps(rows: list[AnyRow]) -> list[_WithSteps]:
 
 
 def _could_hold(job: JobRow, step: StepRow) -> bool:
-    if step.start is None:
+    if step.start is None or step.start == job.start:
         return True
-    # The clocks of a node and of the controller may differ a little.
-    early = job.start and job.start - step.start > 2 * _SECOND
-    return not early and not (job.end and step.start - job.end > 2 * _SECOND)
+    early = job.start and job.start - step.start > _SKEW
+    return not early and not (job.end and step.start - job.end > _SKEW)
 
 
 def _jobs(id: str, attempts: list[_WithSteps]) -> list[list[_WithSteps]]:
