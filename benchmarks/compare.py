@@ -41,11 +41,13 @@ def apart(work: Callable[[], Any]) -> Any:
 
 def appending(side: str, url: str, numbers: range, threads: int = 1, processes: int = 1) -> float:
     """Return events per second, from when every writer is ready until the last is done."""
-    ready = _FORK.Barrier(processes)
+    ready, opening = _FORK.Barrier(processes, timeout=600), _FORK.Lock()
 
     def process(index: int) -> tuple[float, float]:
         own = numbers[index::processes]
-        with closing(SIDES[side](url)) as opened, ThreadPoolExecutor(threads) as pool:
+        with opening:  # the peer cannot open a database from several processes at once
+            opened = SIDES[side](url)
+        with closing(opened), ThreadPoolExecutor(threads) as pool:
             ready.wait()
             start = time.monotonic()
             shares = (map(opened.run, own[thread::threads]) for thread in range(threads))

@@ -58,7 +58,10 @@ class _Patient:
     def poll(self, watched: object) -> tuple[()]:
         return ()
 
-    find = kill = None
+    def find(self, job: Job, action: object) -> None:
+        raise AssertionError("nothing is in doubt, and nothing is cancelled")
+
+    kill = find
 
 
 def idle_round(run: Comparison) -> Iterator[Row]:
