@@ -137,9 +137,25 @@ def test_a_failure_before_the_tool_started_is_not_the_tools(site):
 def test_a_cancel_stands_unless_a_node_refused_to_launch_the_job(site, by, ran, outcome):
     site.submit()
     if ran:
-        site.slurm.run_job(7)
+        site.files.claim(site.attempt.token).symlink_to("7")
     site.slurm.answers("sacct", site.accounted(f"CANCELLED by {by}"))
     assert [fact.outcome for fact in site.poll()] == [outcome]
+
+
+def test_a_cancel_that_came_after_the_tool_had_ended_undoes_nothing(site):
+    site.submit()
+    site.slurm.run_job(7)
+    site.slurm.answers("sacct", site.accounted("CANCELLED by 0"))
+    assert [fact.outcome for fact in site.poll()] == ["succeeded"]
+
+
+def test_a_second_launch_of_a_job_that_was_cut_off_aborts_the_attempt(site):
+    site.submit()
+    site.files.claim(site.attempt.token).symlink_to("7")
+    site.slurm.answers("sacct", site.accounted("FAILED", code=f"{site.slurm.run_job(7)[0]}:0"))
+    (aborted,) = site.poll()
+    assert aborted.outcome == "aborted"
+    assert "second launch" in aborted.message
 
 
 def test_a_twin_of_the_submission_is_cancelled_and_ends_nothing(site):

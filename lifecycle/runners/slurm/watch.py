@@ -144,6 +144,9 @@ def _ending(gone: _Gone, record: Record | None, *, give_up: bool) -> Ending | No
         found = ending(gone.listed.row, **known)
     else:
         found = _from_files(gone, result, known)
+    if isinstance(found, Stopped) and result and not state_in_output(stderr or "", gone.id):
+        # After a crash the controller may launch a finished job again, and its node cancels that.
+        found = _from_files(gone, result, known)
     if isinstance(found, Exited):
         return _as_the_tool_ended(gone, found, result, known)
     if isinstance(found, Stopped) and record and _given_up_by_its_node(gone, record.row):
@@ -181,7 +184,10 @@ def _as_the_tool_ended(
         return evolve(exited, exit_code=result.status, signal=None, ok=None)
     if exited.outcome is Result.SUCCEEDED:
         return exited
-    if exited.exit_code != wrapper.NOT_STARTED and gone.files.withdraw(gone.token) == gone.id:
+    if gone.files.withdraw(gone.token) != gone.id:
+        message = f"{exited.message} before it started the tool"
+    elif exited.exit_code == wrapper.NOT_STARTED:
+        message = "Slurm lost the job as it ran, and its second launch did not start the tool again"
+    else:
         return exited
-    message = f"{exited.message} before it started the tool"
     return Aborted(message=message, nodes=exited.nodes, elapsed=exited.elapsed, **known)

@@ -64,10 +64,21 @@ def test_a_stalled_controller_takes_the_job_after_sbatch_gave_up(log_in, account
     stall = f"[ -e stalled ] || {{ touch stalled; svc pause slurmctld; }}; exec {SBATCH}"
     user.start_handler(env=with_sbatch(user, stall))
     wait_for(lambda: "Socket timed out" in (user.home / "handler.log").read_text())
-    assert user.job("job").attempts[0].in_doubt
+    (attempt,) = user.job("job").attempts
+    assert attempt.in_doubt
     user.cluster.service("resume", "slurmctld")
     assert_ran_once(user)
-    assert user.cluster.state_of(1), "the submission that timed out had arrived"
+    assert attempt.token in user.shell("squeue -h -t all -o %j")
+
+
+def test_a_controller_that_crashes_as_the_job_ends_does_not_have_it_run_again(log_in):
+    user = log_in(accounting=False)
+    user.submit("job", "svc crash slurmctld && touch crashed")
+    user.start_handler()
+    wait_for(lambda: list(user.home.glob("lifecycle.db.work/*/1/*.result")))
+    assert (user.home / "crashed").exists()
+    user.cluster.service("start", "slurmctld")
+    assert_ran_once(user)
 
 
 def test_a_controller_that_is_down_is_waited_out(log_in):
