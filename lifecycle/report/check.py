@@ -82,7 +82,7 @@ def _show_ladders(out: Terminal, ladders: Sequence[Ladder]) -> None:
         causes, rungs = ", ".join(ladder.cause for ladder in group), group[0].rungs
         if has_climbed and len(rungs) == 1:  # the first attempt has been shown
             out.say(causes, lead="  ")
-            out.say(f"no retry; it {group[0].end}", "dim", lead="    ", hang=6)
+            out.say(f"after the first attempt it {group[0].end}", "dim", lead="    ", hang=6)
             continue
         has_climbed = True
         rows = [[*_cells(rung), rung.remark] for rung in rungs]

@@ -28,8 +28,9 @@ def endless(search: Search, max_effort: int) -> Iterator[Finding]:
                 starts[visit.state.position] = None
     limit = search.moves.policy.limits.attempts
     for path, circle in _never_ending(search, list(starts), max_effort).items():
-        if (trail := first_grants.get(path)) is None:
+        if path not in first_grants:
             continue
+        trail = first_grants[path]
         how = "it would retry" if circle else "it would grow the request"
         if circle[1:]:
             how = f"by turns with {', '.join(step.listed.path for step in circle[:-1])}, {how}"

@@ -87,8 +87,8 @@ def _on_landing(moves: Moves, landing: Landing) -> Iterator[Finding]:
             )
             path = destination_path(at.destination.id)
             yield finding(Kind.NO_PREEMPTION_RULE, path, message, Trail(trail, Cause.PREEMPTED))
-        if retry and landing.origin and (message := _futility(moves, landing.origin, retry, at)):
-            yield finding(Kind.FUTILE_RETRY, retry.listed.path, message, trail)
+        if retry and landing.origin and (futile := _futility(moves, landing.origin, retry, at)):
+            yield finding(Kind.FUTILE_RETRY, retry.listed.path, futile, trail)
 
 
 def _unplaced(policy: Policy, standing: Standing, landing: Landing, reason: str) -> Finding:

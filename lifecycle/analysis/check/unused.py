@@ -131,7 +131,7 @@ class Usage:
     def _refusal(self, destination: Destination) -> str:
         for request, outgrown in self._requests:
             if self._is_candidate(destination, request):
-                return f"for one, {misfit(destination, request, self._policy.limits, outgrown)}"
+                return str(misfit(destination, request, self._policy.limits, outgrown))
         return "every job is sent elsewhere by name"
 
 

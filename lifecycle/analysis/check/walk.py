@@ -17,7 +17,8 @@ from lifecycle.core.vocabulary import Cause, Phase, StageFault
 from lifecycle.store.logs import Log
 
 _START = datetime(2000, 1, 1, tzinfo=UTC)
-_OUTPUT = "output"
+_OUTPUT = "result"
+_MAX_TRIES = 200
 
 Failure = Cause | int  # a number is the status with which the tool exits
 
@@ -63,7 +64,7 @@ def _failure(word: str) -> Failure:
 
 
 class _Walker:
-    """Time passes only in delays, and in an attempt that runs out of it."""
+    """Time passes only in the policy's waits, and in an attempt that runs out of it."""
 
     def __init__(self, created: e.Created) -> None:
         self._now = _START
@@ -93,10 +94,11 @@ class _Walker:
         if failure is Cause.WALLTIME:
             self._now += attempt.resources.walltime or timedelta(0)
         self._record(_ending(failure, number))
-        if any(isinstance(action, Stage) for action in self.job.due(self._now)):
-            refused = e.StageFailed(attempt=number, file=_OUTPUT, reason=StageFault.REFUSED)
-            staged = e.Staged(attempt=number, file=_OUTPUT)
-            self._record(refused if failure is Cause.STAGING else staged)
+        while self.job.phase is Phase.STAGING_OUT:
+            self._now = self.job.wake_at or self._now
+            (stage,) = self.job.due(self._now)
+            assert isinstance(stage, Stage)
+            self._record(_missed(stage) if failure is Cause.STAGING else _staged(stage))
 
     def _record(self, fact: e.Fact) -> None:
         self._append(decide(self.job, fact, self._now))
@@ -122,3 +124,15 @@ def _ending(failure: Failure, attempt: int) -> e.Ending:
         case Cause():
             return e.Aborted(attempt=attempt, cause=failure)
     return e.Exited(attempt=attempt, exit_code=failure)
+
+
+def _staged(stage: Stage) -> e.Staged:
+    return e.Staged(attempt=stage.attempt, file=stage.file)
+
+
+def _missed(stage: Stage) -> e.StageFailed:
+    """A budget may be of millions, so in the end the file is refused."""
+    reason = StageFault.MISSING if stage.try_number < _MAX_TRIES else StageFault.REFUSED
+    return e.StageFailed(
+        attempt=stage.attempt, file=stage.file, reason=reason, try_number=stage.try_number
+    )
