@@ -1,0 +1,73 @@
+"""What really happened to each job, as the schedulers saw it. The logs are held to this."""
+
+from attrs import Factory, define
+
+from lifecycle.core.job import Job
+from lifecycle.core.units import Size
+from lifecycle.core.vocabulary import Cause, Outcome, Phase, Result
+
+FIRST_MEMORY = Size.parse("1GiB")
+
+
+@define
+class Case:
+    """*fates* says how each run of the tool will end. The policy retries all but the last."""
+
+    id: str
+    fates: list[Outcome]
+    has_files: bool
+    cancelled: bool = False  # the user has at least tried to
+    runs: list[int] = Factory(list)  # the attempt behind each start of the tool
+    running: int | None = None
+    staged: set[tuple[int, str]] = Factory(set)
+
+
+class Judge:
+    """It notes offences and does not raise, since a handler would take that for a failed call."""
+
+    def __init__(self) -> None:
+        self.cases: dict[str, Case] = {}
+        self.offences: list[str] = []
+
+    def tool_starts(self, job_id: str, attempt: int, memory: Size | None) -> Outcome:
+        """Return how this run is to end."""
+        case = self.cases[job_id]
+        so_far, to_come = case.fates[: len(case.runs)], case.fates[len(case.runs) :]
+        needed = Size(FIRST_MEMORY.bytes << so_far.count(Cause.OOM))
+        if attempt in case.runs:
+            self._offence(case, f"the tool ran twice in attempt {attempt}")
+        elif case.running:
+            self._offence(case, f"attempt {attempt} began while attempt {case.running} ran")
+        elif not to_come:
+            self._offence(case, f"the tool ran again after {so_far[-1]}")
+        elif memory != needed:
+            self._offence(case, f"attempt {attempt} got {memory}, not {needed}")
+        elif case.has_files and (attempt, "in") not in case.staged:
+            self._offence(case, f"attempt {attempt} began without its input")
+        case.runs.append(attempt)
+        case.running = attempt
+        return to_come[0] if to_come else Result.SUCCEEDED
+
+    def tool_ends(self, job_id: str) -> None:
+        self.cases[job_id].running = None
+
+    def scratch_goes(self, job_id: str, attempt: int) -> None:
+        if (case := self.cases[job_id]).running == attempt:
+            self._offence(case, f"attempt {attempt} was cleaned up while it ran")
+
+    def hear_verdict(self, job: Job) -> None:
+        case = self.cases[job.id]
+        deserved = Phase.SUCCEEDED if case.fates[-1] is Result.SUCCEEDED else Phase.FAILED
+        if case.running:
+            self._offence(case, f"it is {job.phase}, and attempt {case.running} still runs")
+        elif case.cancelled and job.phase is Phase.CANCELLED:
+            return
+        elif job.phase is not deserved or len(case.runs) != len(case.fates):
+            told = f"{job.phase} after {len(case.runs)} runs"
+            self._offence(case, f"it is {told}, not {deserved} after {len(case.fates)}")
+        elif deserved is Phase.SUCCEEDED and case.has_files:
+            if (case.runs[-1], "out") not in case.staged:
+                self._offence(case, "it succeeded without its output")
+
+    def _offence(self, case: Case, what: str) -> None:
+        self.offences.append(f"job {case.id}: {what}")

@@ -1,0 +1,257 @@
+"""One run: who does what, and what must hold at the end."""
+
+import logging
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any, cast
+
+from lifecycle.core.errors import StoreError, UnknownJob
+from lifecycle.core.events import CancelRequested, Event
+from lifecycle.core.policy import Policy
+from lifecycle.core.vocabulary import Cause, Outcome, Result
+from lifecycle.handler import Handler, Runner
+from lifecycle.journal import Journal
+from lifecycle.store.base import Holder, Store
+from lifecycle.store.memory import MemoryStore
+from lifecycle.testing.invariants import check_invariants
+from lifecycle.testing.simulation.judge import FIRST_MEMORY, Case, Judge
+from lifecycle.testing.simulation.schedulers import Cluster, Machine
+from lifecycle.testing.simulation.world import LEASE_SECONDS, Process, World
+
+_HOSTS = ("a", "b")
+_SETTLING_SECONDS = 1_800
+_RETRIES = 2
+_POLICY: dict[str, Any] = {
+    "defaults": {"memory": FIRST_MEMORY},
+    "limits": {"attempts": 20},
+    "destinations": {"cluster": {"runner": "cluster"}, "here": {"runner": "machine"}},
+    "rules": [
+        {"cause": "oom", "retries": _RETRIES, "memory": "x2"},
+        {"cause": "node_lost", "retries": _RETRIES, "delay": "5s"},
+        {"cause": "aborted"},
+    ],
+    "staging": {"transfer": {"retries": 1_000, "delay": "2s"}},
+}
+_STORE_RISKS = dict.fromkeys(
+    ("append", "read", "heartbeat", "holders", "claim", "held", "hand_back"), 1
+)
+_RUNNER_RISKS = {"submit": 8, "find": 20, "poll": 1, "kill": 8, "stage": 4, "release": 4}
+
+Main = Callable[[Process], None]
+
+
+def simulate(seed: int, *, jobs: int = 100, audit_every: int = 1) -> Counter[str]:
+    """Take *jobs* through four handlers and every kind of fault, and count what happened.
+
+    The schedulers judge every job, and one log in *audit_every* is also held to the invariants.
+    An AssertionError gives the call that repeats the run.
+    """
+    site = _Site(seed, jobs)
+    logger = logging.getLogger("lifecycle")
+    logger.addFilter(site)
+    try:
+        site.run()
+        site.inspect(audit_every)
+    except Exception as error:
+        raise AssertionError(f"simulate({seed}, jobs={jobs}): {error}") from error
+    finally:
+        site.shut_down()
+        logger.removeFilter(site)
+    return +site.world.tally
+
+
+class _Remote:
+    """A server as one process sees it. The methods in *risks* go over the network."""
+
+    def __init__(
+        self,
+        process: Process,
+        server: Store | Cluster,
+        risks: dict[str, int],
+        error: type[Exception],
+    ) -> None:
+        def call(name: str, *arguments: object) -> object:
+            serve = partial(getattr(server, name), *arguments)
+            return process.call(server.name, name, serve, error, risks[name])
+
+        for name in dir(server):
+            if not name.startswith("_"):
+                setattr(self, name, partial(call, name) if name in risks else getattr(server, name))
+
+
+class _Site:
+    def __init__(self, seed: int, jobs: int) -> None:
+        self.world = world = World(seed)
+        self._judge = judge = Judge()
+        self._policy = Policy(**_POLICY)
+        self._store = MemoryStore(world.clock("store"))
+        self._cluster = Cluster(world, judge, "cluster")
+        self._machines = {host: Machine(world, judge, host) for host in _HOSTS}
+        self._to_create = deque(self._new_case(str(number)) for number in range(jobs))
+        self._to_cancel: deque[tuple[str, Event]] = deque()
+        self._processes: dict[str, Process] = {}
+        self._started = 0
+
+    def run(self) -> None:
+        world = self.world
+        for host in _HOSTS * 2:
+            self._start(host, self._handler)
+        self._start("login", self._user)
+        self._start("node", self._epilog)
+        while self._to_create:
+            self._tick(0.1)
+        stormy_until = world.seconds + LEASE_SECONDS
+        while world.seconds < stormy_until:
+            self._tick(0.1)
+        world.calm_down()
+        while not self._is_over() and world.seconds < stormy_until + _SETTLING_SECONDS:
+            for _ in range(10):
+                self._tick(0.5)
+
+    def inspect(self, audit_every: int) -> None:
+        journal, judge = Journal(self._store), self._judge
+        for number, job_id in enumerate(judge.cases):
+            try:
+                job = journal.get(job_id)
+            except UnknownJob:
+                raise AssertionError(f"job {job_id} is lost") from None
+            if not job.settled:
+                raise AssertionError(f"job {job_id} never settled: it is {job.phase}")
+            judge.hear_verdict(job)
+            self.world.tally.update(["jobs", f"jobs {job.phase}"])
+            self.world.tally["events"] += job.seq
+            self.world.tally["strays killed"] += len(job.buried)
+            if number % audit_every == 0:
+                check_invariants(journal.history(job_id))
+                self.world.tally["logs audited"] += 1
+        for place in (self._cluster, *self._machines.values()):
+            judge.offences += [
+                f"job {job_id}: attempt {attempt} left its scratch on {place.name}"
+                for job_id, attempt in sorted(place.scratch)
+            ]
+        self._hear_offences()
+
+    def shut_down(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Keep our processes' logs quiet. A warning about anything but a fault shows a bug."""
+        if threading.current_thread().name not in self._processes:
+            return True
+        if record.levelno >= logging.WARNING and "simulated" not in record.getMessage():
+            self._judge.offences.append(f"a handler warned: {record.getMessage()}")
+        return False
+
+    def _tick(self, seconds: float) -> None:
+        world = self.world
+        world.pass_time(seconds)
+        if awake := [it for it in self._processes.values() if it.wakes_at <= world.seconds]:
+            process = world.random.choice(awake)
+            process.resume()
+            if not process.alive:
+                del self._processes[process.name]
+                process.kill()
+                world.later(world.a_while() / 2, partial(self._start, process.host, process.main))
+        self._hear_offences()
+
+    def _hear_offences(self) -> None:
+        if self._judge.offences:
+            raise AssertionError(self._judge.offences[0])
+
+    def _is_over(self) -> bool:
+        unsettled = next(self._store.scan(unsettled=True), None)
+        return self.world.is_still and not (unsettled or self._to_cancel or self._cluster.epilogs)
+
+    def _new_case(self, job_id: str) -> Case:
+        random = self.world.random
+        fates: list[Outcome] = []
+        while random.random() < 0.25:
+            fates.append(random.choice([Cause.OOM, Cause.NODE_LOST]))
+            if fates.count(fates[-1]) > _RETRIES:
+                break
+        else:
+            fates += random.choices(
+                [Result.SUCCEEDED, Cause.TOOL_ERROR, Result.CANCELLED], [8, 1, 1]
+            )
+        self._judge.cases[job_id] = case = Case(job_id, fates, has_files=random.random() < 0.25)
+        return case
+
+    # The processes
+
+    def _start(self, host: str, main: Main) -> None:
+        self._started += 1
+        name = f"simulated {host}:{self._started}"
+        self._processes[name] = Process(self.world, name, host, main)
+
+    def _journal(self, process: Process) -> Journal:
+        store = cast(Store, _Remote(process, self._store, _STORE_RISKS, StoreError))
+        return Journal(store, writer=process.name, clock=self.world.clock(process.host))
+
+    def _handler(self, process: Process) -> None:
+        places = {"cluster": self._cluster, "machine": self._machines[process.host]}
+        runners = {
+            name: cast(Runner, _Remote(process, place, _RUNNER_RISKS, ConnectionError))
+            for name, place in places.items()
+        }
+        try:
+            handler = Handler(
+                self._journal(process),
+                runners,
+                lease=timedelta(seconds=LEASE_SECONDS),
+                _holder=Holder(process.name, process.host, process.name),
+                _is_gone=lambda holder: holder.id not in self._processes,
+            )
+        except StoreError:
+            return
+        while not self.world.strikes("restarts"):
+            handler.round()
+            process.sleep()
+        handler.close()
+
+    def _user(self, process: Process) -> None:
+        journal, random = self._journal(process), self.world.random
+        while True:
+            for _ in range(min(len(self._to_create), 2)):
+                case = self._to_create[0]
+                try:
+                    self._create(journal, case)
+                except StoreError:
+                    break
+                self._to_create.popleft()
+                if case.fates[-1] is Result.CANCELLED or random.random() < 0.05:
+                    case.cancelled = True
+                    cancel = partial(self._to_cancel.append, (case.id, CancelRequested()))
+                    self.world.later(random.expovariate(0.1), cancel)
+            _report(journal, self._to_cancel)
+            process.sleep()
+
+    def _create(self, journal: Journal, case: Case) -> None:
+        journal.create(
+            case.id,
+            self._policy,
+            command=["tool"],
+            destination="cluster" if int(case.id) % 4 else "here",
+            inputs=["in"] * case.has_files,
+            outputs=["out"] * case.has_files,
+        )
+
+    def _epilog(self, process: Process) -> None:
+        """Report some endings a second way, as a scheduler's hook would."""
+        journal = self._journal(process)
+        while True:
+            _report(journal, self._cluster.epilogs)
+            process.sleep(2)
+
+
+def _report(journal: Journal, facts: deque[tuple[str, Any]]) -> None:
+    """Forget a fact only once it has been acknowledged."""
+    while facts:
+        try:
+            journal.record(*facts[0])
+        except StoreError:
+            return
+        facts.popleft()
