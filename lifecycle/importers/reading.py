@@ -80,10 +80,6 @@ class Reading:
         return self.logs()
 
     @property
-    def formats(self) -> list[str]:
-        return list(self._importers)
-
-    @property
     def lines_not_understood(self) -> int:
         return sum(file.not_understood for file in self._files)
 

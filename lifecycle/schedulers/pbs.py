@@ -41,6 +41,12 @@ STATUSES: dict[int, tuple[Cause, str]] = {
     -30: (Cause.ABORTED, "a sister node did not join"),
 }
 
+# What the server does with the job. After any other status, the job is over.
+REQUEUED = frozenset({-3, -5, -6, -10, -12, -15, -16, -18, -22, -30})
+RERUN = frozenset({-4, -7, -11, -14, -20})  # requeued only if it is rerunnable
+HELD = frozenset({-13, -21})
+DELETED_BY_HOOK = frozenset({-17, -19})
+
 _SIGNALLED = 256  # added to the signal that killed the job's top shell
 _KILLED = (128 + 9, _SIGNALLED + 9)
 _TERMINATED = (128 + 15, _SIGNALLED + 15)
