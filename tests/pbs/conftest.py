@@ -1,0 +1,28 @@
+import pytest
+
+from lifecycle.integrations.hooks import forward, node, slurm
+from lifecycle.integrations.pbs import fate, serve
+from tests.pbs.complex import Job
+from tests.pbs.site import Site
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(forward, "forward_in_background", forward.forward)
+    return Site(tmp_path)
+
+
+@pytest.fixture
+def job():
+    return Job()
+
+
+@pytest.fixture
+def reboot(monkeypatch):
+    """Call it to make every node one that has been restarted."""
+
+    def restart():
+        for module in (node, slurm, fate, serve):
+            monkeypatch.setattr(module, "this_boot", lambda: "another boot")
+
+    return restart
