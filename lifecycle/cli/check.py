@@ -105,4 +105,4 @@ def _walk(out: Terminal, file: str, tool: str, fail: str, as_json: bool) -> None
         click.echo(json_line(job_to_json(log)), nl=False)
     else:
         failures = sum(not word.lower().startswith(DOWN) for word in history)
-        show_walk(out, log.job, unused=failures - len(log.job.attempts))
+        show_walk(out, log, unused=failures - len(log.job.attempts))

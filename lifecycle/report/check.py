@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Ladder, Rung, Worst
-from lifecycle.core.job import Job
+from lifecycle.analysis.check.walk import delays
 from lifecycle.core.units import Size, show
 from lifecycle.core.wording import counted
 from lifecycle.report.terminal import Terminal, styled
 from lifecycle.report.text import show_amount
+from lifecycle.store.logs import Log
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _BASES = {
@@ -45,15 +46,13 @@ def show_findings(out: Terminal, check: Check, file: str) -> None:
     out.say(f"{file}: {tally}{cut}.", "bold" if errors or warnings else "bold green")
 
 
-def show_walk(out: Terminal, job: Job, unused: int) -> None:
-    rows, wait = [], timedelta(0)
-    for attempt in job.attempts:
+def show_walk(out: Terminal, log: Log, unused: int) -> None:
+    job, rows = log.job, []
+    for attempt, wait in zip(job.attempts, [timedelta(0), *delays(log)], strict=False):
         assert attempt.destination
         rung = Rung(attempt.number, attempt.destination.id, attempt.resources, wait)
         retry = attempt.retry
         rows.append([*_cells(rung), str(attempt.outcome), str(retry.rule) if retry else ""])
-        if retry and retry.not_before and attempt.ended_at:
-            wait = retry.not_before - attempt.ended_at
     out.table([*_HEADER, "outcome", "retried by"], rows, right=["attempt"], indent=0)
     verdict = "is blocked" if job.blocked else job.phase
     reason = f": {job.reason.rstrip('.')}" if job.reason else ""

@@ -162,6 +162,16 @@ def test_a_thousand_attempts_of_unbounded_rules_are_explored_whole():
     assert kinds(check) == ["endless"] * 4
 
 
+@pytest.mark.parametrize(("limit", "blamed"), [(None, ["rules[0]"]), ("900GiB", [])])
+def test_only_the_growth_that_nothing_caps_is_endless(limit, blamed):
+    policy = Policy(
+        defaults={"memory": "1GiB", "walltime": "1h"},
+        limits={"memory": limit, "walltime": "500h"},
+        rules=[{"cause": "oom", "memory": "+1GiB"}, {"cause": "walltime", "walltime": "+1h"}],
+    )
+    assert [finding.path for finding in check_policy(policy).findings] == blamed
+
+
 JOB_CONF = """\
     runners:
       slurm: {load: "galaxy.jobs.runners.slurm:SlurmJobRunner"}

@@ -3,6 +3,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import attrs
 import pytest
 import yaml
 from jsonschema import Draft7Validator
@@ -23,7 +24,9 @@ def examples():
         yield path.name, path.read_text()
     for page in sorted(ROOT.glob("docs/*.md")):
         for number, text in enumerate(re.findall(r"(?s)```toml\n(.*?)```", page.read_text())):
-            if not re.search(r"(?m)^\[project", text):
+            if tomllib.loads(text).keys() & attrs.fields_dict(
+                Policy
+            ):  # others' files are shown too
                 yield f"{page.name}-{number}", text
     for name in "slurm_ladder7.yml", "lsf_dynamic.yml", "univa_walltime.xml":
         yield name, policy_to_toml(load_policy(ROOT / "tests/config/job_confs" / name))

@@ -1,7 +1,6 @@
 """What a check reports is held against jobs that go through `decide`, with nothing remembered."""
 
 from datetime import timedelta
-from itertools import pairwise
 
 import attrs
 from hypothesis import given, settings
@@ -9,30 +8,29 @@ from hypothesis import strategies as st
 
 from lifecycle import Cause
 from lifecycle.analysis.check import check_policy
-from lifecycle.analysis.check.walk import walk
+from lifecycle.analysis.check.walk import delays, walk
 from lifecycle.testing.strategies import policies
 
 TOOLS = st.sampled_from(["small", "big"])
 FEWER = settings(max_examples=settings().max_examples // 2)
 
 
-def figures(job):
+def figures(log):
     """Measure a job. None stands for an amount that is never set, or for no bound."""
-    given = [attempt.resources for attempt in job.attempts]
-    waits = [a.retry.not_before - a.ended_at for a in job.attempts if a.retry]
+    given = [attempt.resources for attempt in log.job.attempts]
     unbounded = any(each.walltime is None for each in given)
     held = [each.walltime * (each.cores or 1) for each in given if each.walltime]
     return {
         "attempts": len(given),
         "memory": max((each.memory for each in given if each.memory), default=None),
         "walltime": max((each.walltime for each in given if each.walltime), default=None),
-        "delay": sum(waits, timedelta(0)),
+        "delay": sum(delays(log), timedelta(0)),
         "core_hours": None if unbounded else sum(held, timedelta(0)) / timedelta(hours=1),
     }
 
 
-def assert_within(job, worst):
-    for name, value in figures(job).items():
+def assert_within(log, worst):
+    for name, value in figures(log).items():
         most = getattr(worst, name).value
         if name == "core_hours":
             assert most is None or value <= most
@@ -53,9 +51,9 @@ def test_no_history_exceeds_the_worst_case(policy, tool, dice):
     failures = [*named * 8, *Cause, "exit:1", "exit:104"]
     outages = [f"down:{destination.id}" for destination in policy.destinations]
     for _ in range(4):
-        assert_within(walk(policy, tool, dice.choices(failures, k=10)).job, behaviour.worst)
-        job = walk(policy, tool, dice.choices(failures + outages * 3, k=14)).job
-        assert_within(job, behaviour.worst_in_outage or behaviour.worst)
+        assert_within(walk(policy, tool, dice.choices(failures, k=10)), behaviour.worst)
+        log = walk(policy, tool, dice.choices(failures + outages * 3, k=14))
+        assert_within(log, behaviour.worst_in_outage or behaviour.worst)
 
 
 @given(policies(mappers=False, evidence=False), TOOLS)
@@ -64,7 +62,7 @@ def test_some_history_reaches_each_figure(policy, tool):
     for worst in filter(None, (behaviour.worst, behaviour.worst_in_outage)):
         for name in "attempts", "memory", "walltime", "delay", "core_hours":
             peak = getattr(worst, name)
-            assert figures(walk(policy, tool, peak.history or ()).job)[name] == peak.value, name
+            assert figures(walk(policy, tool, peak.history or ()))[name] == peak.value, name
 
 
 @FEWER
@@ -75,9 +73,9 @@ def test_every_history_of_a_short_job_is_within_it(policy, tool):
     causes = sorted({cause for _, rule in policy.all_rules() for cause in rule.cause})
     pending = [()]
     while pending:
-        job = walk(policy, tool, history := pending.pop()).job
-        assert_within(job, worst)
-        if job.phase == "succeeded" and len(history) < 2:
+        log = walk(policy, tool, history := pending.pop())
+        assert_within(log, worst)
+        if log.job.phase == "succeeded" and len(history) < 2:
             pending += [(*history, cause) for cause in causes]
 
 
@@ -85,9 +83,8 @@ def test_every_history_of_a_short_job_is_within_it(policy, tool):
 @given(policies(mappers=False, evidence=False), TOOLS)
 def test_a_ladder_is_what_a_job_climbs(policy, tool):
     for ladder in behaviour_of(policy, tool).ladders:
-        job = walk(policy, tool, [ladder.cause] * 11).job
-        waits = [a.retry.not_before - a.ended_at for a, _ in pairwise(job.attempts)]
+        log = walk(policy, tool, [ladder.cause] * 11)
         assert [(r.destination, r.resources) for r in ladder.rungs] == [
-            (attempt.destination.id, attempt.resources) for attempt in job.attempts
+            (attempt.destination.id, attempt.resources) for attempt in log.job.attempts
         ]
-        assert [rung.delay for rung in ladder.rungs[1:]] == waits
+        assert [rung.delay for rung in ladder.rungs[1:]] == delays(log)[: len(ladder.rungs[1:])]

@@ -4,6 +4,7 @@ In the long run every budget is spent and every count is huge. What the rules st
 goes on for ever if it leads round a circle, or if it grows a request that nothing caps.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, State
@@ -45,14 +46,17 @@ def _never_ending(
 ) -> dict[str, list[Retry]]:
     """Return each such rule, with the circle that it closes if there is one.
 
-    The search is depth first, and by hand: a path may be longer than Python's stack.
+    The search is depth first, and by hand: a path may be longer than Python's stack. A rule's
+    growth on a destination is followed to its end once, and not again for each other amount.
     """
     moves = search.moves
     found: dict[str, list[Retry]] = {}
     done: set[Position] = set()
     left_by: dict[Position, Retry] = {}
+    capped: set[tuple[str, str]] = set()
     for start in starts:
         path = {} if start in done else {start: _late_retries(moves, start)}
+        uses: Counter[str] = Counter()  # of each rule, along the path
         while path:
             if moves.effort > max_effort:
                 search.complete = False
@@ -60,17 +64,23 @@ def _never_ending(
             here = next(reversed(path))
             if (retry := next(path[here], None)) is None:
                 done.add(path.popitem()[0])
+                if before := next(reversed(path), None):
+                    listed = left_by[before].listed
+                    uses[listed.path] -= 1
+                    if listed.rule.growths():
+                        capped.add((listed.path, before.destination.id))
                 continue
-            left_by[here], there = retry, retry.placing.first.at
-            if retry.listed.path in found or not isinstance(there, Position):
+            left_by[here], listed, there = retry, retry.listed, retry.placing.first.at
+            if listed.path in found or not isinstance(there, Position):
                 continue
             if there in path:
                 circle = list(path)[list(path).index(there) :]
-                found[retry.listed.path] = [left_by[position] for position in circle]
-            elif len(path) >= MAX_ATTEMPTS or _is_uncapped(retry.listed, there):
-                found[retry.listed.path] = []
-            elif there not in done:
+                found[listed.path] = [left_by[position] for position in circle]
+            elif uses[listed.path] >= MAX_ATTEMPTS or _is_uncapped(listed, there):
+                found[listed.path] = []
+            elif there not in done and (listed.path, here.destination.id) not in capped:
                 path[there] = _late_retries(moves, there)
+                uses[listed.path] += 1
     return found
 
 

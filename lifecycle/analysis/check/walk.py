@@ -39,6 +39,15 @@ def walk(policy: Policy, tool: str, history: Sequence[str]) -> Log:
     return Log(walker.job, walker.entries)
 
 
+def delays(log: Log) -> list[timedelta]:
+    """Return the wait that each retry was given."""
+    return [
+        entry.event.not_before - entry.at
+        for entry in log.entries
+        if isinstance(entry.event, e.RetryScheduled) and entry.event.not_before and entry.at
+    ]
+
+
 def _attempts(policy: Policy, history: Sequence[str]) -> list[tuple[list[str], Failure]]:
     """Return, for each attempt, what is unavailable and how it ends."""
     attempts: list[tuple[list[str], Failure]] = []
