@@ -187,7 +187,7 @@ class Journal:
         self._change(id, lambda job, now: decide_submission(job, now, token, host), _lease)
         return token
 
-    def record(self, id: str, *facts: Event) -> Job:
+    def record(self, id: str, *facts: Event, _lease: Lease | None = None) -> Job:
         """Append the facts that are news, and the decisions that follow, in one transaction."""
         checked = [self._checked(id, fact) for fact in facts]
 
@@ -198,7 +198,7 @@ class Journal:
                 appended += new
             return Step(job, appended)
 
-        return self._change(id, deciding)
+        return self._change(id, deciding, _lease)
 
     def get(self, id: str) -> Job:
         check_job_id(id)
