@@ -249,3 +249,9 @@ def test_absent_is_answered_only_once_the_token_cannot_run(site):
     site.slurm.answers("squeue")
     assert isinstance(site.runner.find(site.job, *site.due(actions.Find)), events.NotSubmitted)
     assert site.slurm.run_job(7)[0] == NOT_STARTED
+
+
+def test_a_submission_whose_token_was_withdrawn_meanwhile_is_not_adopted(site):
+    job, action, token = site.begin()
+    site.files.withdraw(token)
+    assert isinstance(site.runner.submit(job, action, token), events.NotSubmitted)

@@ -63,12 +63,12 @@ def queue(slurm: Commands, *only: str) -> list[Listed]:
         id, state, reason, status, derived, used, limit, nodes, name = map(str.strip, fields)
         row = Row(
             state,
-            _exit_code(status),
+            exit_code_of(status),
             # squeue does not say who cancelled, so none of its cancels is put down to Slurm.
             nodes=nodes or ("" if state_name(state) == "CANCELLED" else NO_NODES),
             elapsed_seconds=parse_seconds(used),
             limit_seconds=parse_seconds(limit),
-            derived_exit_code=_exit_code(derived),
+            derived_exit_code=exit_code_of(derived),
         )
         listed.append(Listed(id, _token_in(name), row, reason))
     return listed
@@ -126,7 +126,7 @@ def _count(text: str) -> int:
     return int(text) if text.isdecimal() else 1
 
 
-def _exit_code(text: str) -> str:
+def exit_code_of(text: str) -> str:
     """Spell a wait status as sacct would. Newer releases of squeue do so themselves."""
     if not re.fullmatch("[0-9]+", text):
         return text

@@ -53,6 +53,9 @@ class SlurmRunner(WorkDirectory):
             if meaning is Failure.LATER:
                 return NotSubmitted(attempt=action.attempt, token=token, message=str(error))
             return Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
+        if files.claim(token).is_symlink() and not files.claimant(token):
+            words = "another handler withdrew the token while sbatch ran"
+            return NotSubmitted(attempt=action.attempt, token=token, message=words)
         return Submitted(attempt=action.attempt, external_id=external_id, token=token)
 
     def find(self, job: Job, action: Find) -> Submitted | NotSubmitted:
