@@ -134,7 +134,8 @@ def wrapper_of_ended(app: Any, job: Any) -> Iterator[Any]:
         yield wrapper
     finally:
         # Making a wrapper can make its working directory again.
-        wrapper.cleanup(delete_files=not keeps_files(app, job))
+        if wrapper.working_directory_exists():
+            wrapper.cleanup(delete_files=not keeps_files(app, job))
 
 
 def hear_failures(runner: Any, handler: Callable[[Any], None]) -> None:
