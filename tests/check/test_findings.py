@@ -162,12 +162,23 @@ def test_a_thousand_attempts_of_unbounded_rules_are_explored_whole():
     assert kinds(check) == ["endless"] * 4
 
 
-@pytest.mark.parametrize(("limit", "blamed"), [(None, ["rules[0]"]), ("900GiB", [])])
-def test_only_the_growth_that_nothing_caps_is_endless(limit, blamed):
+@pytest.mark.parametrize(
+    ("limit", "when", "blamed"),
+    [
+        (None, None, ["rules[0]"]),
+        (None, "memory_mib > 0", ["rules[0]"]),
+        (None, "memory_mib < 50000", []),
+        ("200GiB", None, []),
+    ],
+)
+def test_only_the_growth_that_nothing_caps_is_endless(limit, when, blamed):
     policy = Policy(
         defaults={"memory": "1GiB", "walltime": "1h"},
-        limits={"memory": limit, "walltime": "500h"},
-        rules=[{"cause": "oom", "memory": "+1GiB"}, {"cause": "walltime", "walltime": "+1h"}],
+        limits={"memory": limit, "walltime": "100h"},
+        rules=[
+            {"cause": "oom", "memory": "+1GiB", "when": when},
+            {"cause": "walltime", "walltime": "+1h"},
+        ],
     )
     assert [finding.path for finding in check_policy(policy).findings] == blamed
 

@@ -11,6 +11,7 @@ from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, State
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Search, Trail
 from lifecycle.analysis.check.shown import finding
+from lifecycle.core.policy import Policy
 from lifecycle.core.units import MAX_BYTES, MAX_DURATION, Size
 from lifecycle.core.values import FrozenMap
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause
@@ -76,7 +77,7 @@ def _never_ending(
             if there in path:
                 circle = list(path)[list(path).index(there) :]
                 found[listed.path] = [left_by[position] for position in circle]
-            elif uses[listed.path] >= MAX_ATTEMPTS or _is_uncapped(listed, there):
+            elif uses[listed.path] >= MAX_ATTEMPTS or _is_uncapped(moves.policy, listed, there):
                 found[listed.path] = []
             elif there not in done and (listed.path, here.destination.id) not in capped:
                 path[there] = _late_retries(moves, there)
@@ -92,6 +93,21 @@ def _late_retries(moves: Moves, position: Position) -> Iterator[Retry]:
         yield from moves.answer(state, cause).retries
 
 
-def _is_uncapped(listed: Listed, there: Position) -> bool:
-    grown = (getattr(there.request, resource) for resource, _ in listed.rule.growths())
-    return any(amount in (Size(MAX_BYTES), MAX_DURATION) for amount in grown)
+def _is_uncapped(policy: Policy, listed: Listed, there: Position) -> bool:
+    """Tell whether growth has reached the most that can be asked, or plainly will."""
+    declared = policy.destination(there.destination.id)
+    assert declared is not None
+    comes_first = not listed.rule.when and any(
+        listed == next((each for each in named if each.rule.retries is None), None)
+        for named in there.rules.values()
+    )
+    for resource, growth in listed.rule.growths():
+        amount = getattr(there.request, resource)
+        caps = (
+            getattr(each, resource) for each in (policy.limits, declared.max, declared.resources)
+        )
+        if amount in (Size(MAX_BYTES), MAX_DURATION):
+            return True
+        if amount and comes_first and not growth.ladder and not any(caps):
+            return True
+    return False
