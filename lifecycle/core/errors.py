@@ -52,11 +52,11 @@ class DamagedLog(StoreError):
         return f"the log of job {quoted(self.job)} cannot be read: {self.problem}"
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, most: int = 80) -> str:
     """Show a user's value in a message: short, on one line, with control characters escaped."""
     text = value if isinstance(value, str) else repr(value)
-    if len(text) > 80:
-        text = text[:77] + "..."
+    if len(text) > most:
+        text = text[: most - 3] + "..."
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     return f'"{text}"' if isinstance(value, str) else text
 

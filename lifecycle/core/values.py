@@ -55,8 +55,8 @@ EMPTY: FrozenMap[Any] = FrozenMap()
 
 
 def key_path(name: str) -> str:
-    """Spell one key of a path as TOML does."""
-    return name if re.fullmatch(r"[\w-]+", name) else quoted(name)
+    """Spell one key of a path as TOML does. It names a rule's budget, so it is not cut short."""
+    return name if re.fullmatch(r"[\w-]+", name) else quoted(name, most=1_000)
 
 
 def at(key: str, convert: Callable[[Any], T], value: object) -> T:

@@ -71,3 +71,10 @@ def test_a_job_that_has_not_run_takes_the_new_defaults_but_keeps_what_it_asked(s
     job.reports(events.PolicyChanged, policy=changed).runs()
     assert job.given("memory") == [gib(8)]
     assert job.given("walltime")[0].total_seconds() == 7200
+
+
+def test_rules_under_long_patterns_that_begin_alike_have_a_budget_each(site):
+    shed = "toolshed.example.org/repos/" + "long/" * 20
+    rules = 'rules = [{ cause = "aborted", retries = 1 }]'
+    job = site.job(policy(f'tools."{shed}*".{rules}\ntools."{shed}b*".{rules}'), tool=f"{shed}bwa")
+    assert job.retries_left["aborted"] == 2
