@@ -1,17 +1,16 @@
 """The two ways into a store's file: as one of its writers, or leaving no trace."""
 
-import fcntl
 import os
 import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from io import FileIO
 from typing import TYPE_CHECKING, TypeVar
 
 from lifecycle.core.errors import StoreError
 from lifecycle.store import forks, refusals
 from lifecycle.store.sqlite import file
+from lifecycle.store.sqlite.lock import LockFile
 from lifecycle.store.statements import text_beside
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ class Access:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.path = os.path.realpath(os.path.expanduser(name))
+        self.path = _real_path(name)
         self.network_filesystem: str | None = None
         self._mutexes = (threading.Lock(), threading.Lock())
         self._writing, self._reading = self._mutexes
@@ -76,14 +75,13 @@ class Access:
 class ReadWrite(Access):
     """Reads have a connection of their own, so they do not wait for a commit's sync.
 
-    Writers queue on a lock file, where the kernel wakes the next at once; SQLite's own wait polls
-    and lets one starve. Checkpoints happen under that lock too, so none races with a write.
+    Writers queue on a lock file. Checkpoints happen under it too, so none races with a write.
     """
 
     def __init__(self, name: str, *, create: bool) -> None:
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
-        self._lock_file: FileIO | None = None
+        self._lock = LockFile(name, _real_path(name))
         self._rollback = False
         super().__init__(name)
         for other in forks.watched():
@@ -111,9 +109,8 @@ class ReadWrite(Access):
         with self._writing:
             try:
                 connection = self._writer or self._connect_writer()
-                lock = self._lock_file or self._open_lock_file()
                 try:
-                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    self._lock.acquire()
                     connection.execute("BEGIN IMMEDIATE")
                     result = work(connection)
                     connection.execute("COMMIT")
@@ -122,7 +119,7 @@ class ReadWrite(Access):
                     try:
                         connection.rollback()
                     finally:
-                        fcntl.flock(lock, fcntl.LOCK_UN)
+                        self._lock.release()
             except file.FAILURES as error:
                 raise file.explain(self.name, self.path, error) from error
 
@@ -132,8 +129,7 @@ class ReadWrite(Access):
             raise file.missing(self.name, self.path)
         self._require_permission()
         self.network_filesystem = file.network_filesystem(self.path)
-        lock = self._open_lock_file()
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        self._lock.acquire()
         if not exists:
             # SQLite would make it 0644. It gives its other files the mode of this one.
             with suppress(FileExistsError):
@@ -146,7 +142,7 @@ class ReadWrite(Access):
         self._configure(connection)
         if not self._rollback:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
-        fcntl.flock(lock, fcntl.LOCK_UN)
+        self._lock.release()
 
     def _require_permission(self) -> None:
         directory = os.path.dirname(self.path)
@@ -190,23 +186,11 @@ class ReadWrite(Access):
         self._writer = self._connect()
         return self._writer
 
-    def _open_lock_file(self) -> FileIO:
-        descriptor = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
-        self._lock_file = FileIO(descriptor, "r+")
-        # One command under sudo must not lock the store's owner out. SQLite does the same.
-        with suppress(OSError):
-            store, lock = os.stat(self.path), os.fstat(descriptor)
-            if store.st_size and lock.st_nlink == 1:
-                os.fchmod(descriptor, store.st_mode & 0o666)
-            if os.geteuid() == 0 and lock.st_nlink == 1:
-                os.fchown(descriptor, store.st_uid, store.st_gid)
-        return self._lock_file
-
     def _disconnect(self) -> None:
-        for opened in (self._reader, self._writer, self._lock_file):
+        for opened in (self._reader, self._writer, self._lock):
             if opened is not None:
                 opened.close()
-        self._reader = self._writer = self._lock_file = None
+        self._reader = self._writer = None
 
 
 class ReadOnly(Access):
@@ -295,6 +279,10 @@ class ReadOnly(Access):
         if self._copy is not None:
             self._copy.cleanup()
         self._connection = self._copy = None
+
+
+def _real_path(name: str) -> str:
+    return os.path.realpath(os.path.expanduser(name))
 
 
 def _signature(path: str) -> tuple[int, int, int] | None:

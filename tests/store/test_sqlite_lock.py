@@ -1,0 +1,85 @@
+"""Writers wait for each other, though not for ever."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from lifecycle import Journal, StoreError
+from lifecycle.store.sqlite import lock
+from tests.handler.site import wait_for
+
+SUSPENDED_IN_MID_WRITE = """
+import os, signal, sys
+from lifecycle.store.sqlite.access import ReadWrite
+ReadWrite(sys.argv[1], create=False).write(lambda _: os.kill(os.getpid(), signal.SIGSTOP))
+"""
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with Journal.open(tmp_path / "jobs.db") as opened:
+        opened.observe("before")
+        yield opened
+
+
+@pytest.fixture
+def suspended(journal, tmp_path):
+    command = [sys.executable, "-c", SUSPENDED_IN_MID_WRITE, tmp_path / "jobs.db"]
+    with subprocess.Popen(command) as writer:
+        assert os.WIFSTOPPED(os.waitpid(writer.pid, os.WUNTRACED)[1])
+        yield writer
+        writer.kill()
+
+
+def waiters():
+    return [thread for thread in threading.enumerate() if thread.name == "lifecycle-lock"]
+
+
+@pytest.mark.parametrize("way_out", [signal.SIGCONT, signal.SIGKILL])
+def test_a_suspended_writer_is_an_error_until_it_goes_on_or_dies(
+    journal, suspended, tmp_path, monkeypatch, way_out
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(lock, "PATIENCE_SECONDS", 0.05)
+        for _ in range(3):
+            with pytest.raises(StoreError, match="Resume it or end it"):
+                journal.observe("refused")
+        assert len(waiters()) == 1
+        with pytest.raises(StoreError, match="may be suspended"):
+            Journal.open(tmp_path / "jobs.db")
+    assert journal.get("before").seq == 1
+    suspended.send_signal(way_out)
+    wait_for(lambda: not waiters())
+    with Journal.open(tmp_path / "jobs.db") as other:
+        other.observe("other")
+    journal.observe("after")
+    assert [job.id for job in journal.unsettled()] == ["before", "other", "after"]
+
+
+def test_a_writer_that_goes_on_in_time_is_waited_for(journal, suspended):
+    (writing := threading.Thread(target=journal.observe, args=["after"])).start()
+    wait_for(waiters)
+    suspended.send_signal(signal.SIGCONT)
+    writing.join()
+    assert journal.get("after").seq == 1
+
+
+def test_a_wait_that_is_interrupted_leaves_the_lock_free(journal, suspended):
+    def interrupt():
+        wait_for(waiters)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Thread(target=interrupt).start()
+            journal.observe("interrupted")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    suspended.kill()
+    journal.observe("after")
+    assert [job.id for job in journal.unsettled()] == ["before", "after"]
