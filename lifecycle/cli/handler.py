@@ -9,9 +9,9 @@ import click
 from lifecycle.cli import handling
 from lifecycle.cli.new_job import require_slurm
 from lifecycle.cli.options import DURATION, store_option
-from lifecycle.core.errors import quoted
+from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
-from lifecycle.handler.handler import held_by
+from lifecycle.handler.handler import held_by, stuck_in
 from lifecycle.handler.waiting import log
 from lifecycle.journal import Journal
 
@@ -54,10 +54,15 @@ def handler(store: str, work: Path | None, until_idle: bool, slurm: bool, lease:
                 return until_idle and working.idle
 
             working.run(is_done)
-            left = held_by(working)
+            left, stuck = held_by(working), stuck_in(working)
     if until_idle and working.idle:
         for job in left[:10]:
             why = "it still owes clean-up" if job.verdict else job.reason or f"it is {job.phase}"
-            log.warning("job %s is left: %s", quoted(job.id), why)
+            log.warning("job %s is left: %s", quoted(job.id), stuck.get(job.id, why))
+        if stuck:
+            raise LifecycleError(
+                f"A runner has kept failing for five minutes. Jobs held up: {len(stuck):,}. "
+                "They are handed back. Mend the runner, and start a handler again."
+            )
     if left:
         log.info("jobs handed back: %s. See: lifecycle status", f"{len(left):,}")

@@ -2,7 +2,8 @@
 
 A round renews the leases, claims jobs, polls each runner once, and then does what is due until
 its time is up. What is due comes from the logs alone, so the first round after a crash is like
-any other. Only mapping and beginning a submission need the lease: all else is safe to repeat.
+any other. Only mapping, acquiring and beginning a submission need the lease: all else is safe to
+repeat. A handler may lose a lease without noticing, so nothing else may count on having it.
 """
 
 import time
@@ -31,7 +32,7 @@ from lifecycle.handler.registry import NoRunner, Registry, runner_of
 from lifecycle.handler.runner import Acquires, Runner, RunsHere
 from lifecycle.handler.waiting import Backoff, Span, in_words, log
 from lifecycle.journal import Journal
-from lifecycle.store.base import Holder, LeaseLost
+from lifecycle.store.base import Holder, Lease, LeaseLost
 
 _ROUND = timedelta(seconds=1)
 _OTHERS_TURN = timedelta(seconds=2)
@@ -146,8 +147,20 @@ class Handler:
             log.info("the store is back")
             self._store_trouble.reset()
             self.outage = None
-        self.idle = not self._moved and all(map(_is_at_rest, self._holdings))
+        self.idle = not self._moved and all(
+            _is_at_rest(held) or self._why_stuck(held) for held in self._holdings
+        )
         return self._moved
+
+    def _why_stuck(self, held: Held) -> str | None:
+        """Say what has kept failing for so long that it will hardly mend itself."""
+        if held.chore or _is_at_rest(held):
+            return None
+        job = held.job
+        watched = [attempt for attempt, _ in job.strays]
+        watched += [it.number for it in job.attempts[-1:] if it.may_be_alive and not it.in_doubt]
+        troubles = [held.trouble, *(self._poll_trouble[runner_of(job, it)] for it in watched)]
+        return next(filter(None, (trouble.lasting_problem for trouble in troubles)), None)
 
     # Which jobs are ours
 
@@ -171,7 +184,8 @@ class Handler:
         if renewed and holdings.others and (stranded := [h for h in holdings if h.stranded]):
             spare += stranded
             self._others_turn = Span(now, _OTHERS_TURN)
-        if ids := [held.job.id for held in spare if not (held.lost or held.job.host or held.chore)]:
+        movable = (held for held in spare if held.job.host != holdings.holder.host)
+        if ids := [held.job.id for held in movable if not (held.lost or held.chore)]:
             holdings.hand_back(ids)
 
     # Watching
@@ -187,7 +201,7 @@ class Handler:
                     name = runner_of(held.job, action.attempt)
                     if why := self._runners.why_absent(name):
                         self._troubled(held, NoRunner(why))
-                    else:
+                    elif self._can_reach(held, self._runners[name]):
                         watched[name].append((held.job, action))
         for name, submissions in watched.items():
             for job_id, fact in self._ask(name, submissions):
@@ -303,8 +317,9 @@ class Handler:
         self._acquire(held, runner, action)
         token = self._journal.begin_submit(held.job.id, host=host, _lease=held.lease)
         self._update(held, self._journal.get(held.job.id))
-        if held.job.attempts[-1].number != action.attempt:
-            return  # the action was stale, so the token is found to be absent and sent anew
+        attempt = held.job.attempts[-1]
+        if (attempt.number, attempt.token) != (action.attempt, token):
+            return  # we were overtaken. A token that still stands is found absent and sent anew.
         try:
             fact = runner.submit(held.job, action, token)
         except Exception as error:
@@ -335,12 +350,14 @@ class Handler:
                     Acquired(attempt=it.attempt, resource=it.resource, node=it.node, host=host)
                     for it in acquired
                 ]
-            self._record(held, *acquired)
+            self._record(held, *acquired, lease=held.lease)
 
     def _kill(self, held: Held, kills: Sequence[Kill]) -> None:
         try:
             for action in kills:
                 self._runner(held, action).kill(held.job, action)
+        except LeaseLost:
+            raise
         except Exception as error:
             what = f"job {quoted(held.job.id)} cannot be stopped yet"
             held.killing.after_failure(self._journal.now(), what, error)
@@ -370,12 +387,22 @@ class Handler:
         self._update(held, self._journal.get(held.job.id))
 
     def _runner(self, held: Held, action: Action) -> Runner:
-        return self._runners[runner_of(held.job, action.attempt)]
+        runner = self._runners[runner_of(held.job, action.attempt)]
+        if not self._can_reach(held, runner):
+            raise LeaseLost(f"job {quoted(held.job.id)} is tied to {held.job.host}")
+        return runner
 
-    def _record(self, held: Held, *facts: Event) -> None:
+    def _can_reach(self, held: Held, runner: Runner) -> bool:
+        """Asked about another machine's attempt, a local runner would report that it is gone."""
+        if held.job.host in (None, self._holdings.holder.host) or not isinstance(runner, RunsHere):
+            return True
+        held.stranded = True
+        return False
+
+    def _record(self, held: Held, *facts: Event, lease: Lease | None = None) -> None:
         """Polls repeat themselves, and a repeat must not cost a visit to the store."""
         if any(not isinstance(fact, Event) or admit(held.job, fact) for fact in facts):
-            self._update(held, self._journal.record(held.job.id, *facts))
+            self._update(held, self._journal.record(held.job.id, *facts, _lease=lease))
 
     def _update(self, held: Held, job: Job) -> None:
         self._moved |= job.seq != held.job.seq
@@ -389,6 +416,11 @@ def holder_of(handler: Handler) -> str:
 
 def held_by(handler: Handler) -> list[Job]:
     return [held.job for held in handler._holdings if not held.job.settled]
+
+
+def stuck_in(handler: Handler) -> dict[str, str]:
+    """Return the jobs that count as idle only because their runner keeps failing, and how."""
+    return {held.job.id: why for held in handler._holdings if (why := handler._why_stuck(held))}
 
 
 def _head(line: Line) -> Held | None:

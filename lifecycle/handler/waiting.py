@@ -9,6 +9,7 @@ from lifecycle.core.errors import LifecycleError
 log = logging.getLogger("lifecycle")
 
 _FIRST = timedelta(seconds=1)
+_LASTING = timedelta(minutes=5)
 
 
 class Span(NamedTuple):
@@ -23,12 +24,17 @@ class Span(NamedTuple):
 class Backoff:
     """A wait that doubles each time it begins. A failure is logged once, however long it lasts."""
 
-    __slots__ = ("_longest", "_problem", "_span")
+    __slots__ = ("_longest", "_problem", "_span", "_waited")
 
     def __init__(self, longest: timedelta = timedelta(minutes=1)) -> None:
         self._longest = longest
         self._span: Span | None = None
         self._problem: str | None = None
+        self._waited = timedelta(0)  # a sum of the waits, which no step of the clock can stretch
+
+    @property
+    def lasting_problem(self) -> str | None:
+        return self._problem if self._waited >= _LASTING else None
 
     def holds(self, now: datetime) -> bool:
         return self._span is not None and self._span.covers(now)
@@ -37,6 +43,8 @@ class Backoff:
         self._span = Span(now, min(self._span.length * 2, self._longest) if self._span else _FIRST)
 
     def after_failure(self, now: datetime, what: str, error: Exception) -> None:
+        if self._span and self._problem:
+            self._waited += self._span.length
         self.begin(now)
         if (problem := in_words(error)) != self._problem:
             self._problem = problem
@@ -45,6 +53,7 @@ class Backoff:
 
     def reset(self) -> None:
         self._span = self._problem = None
+        self._waited = timedelta(0)
 
 
 def in_words(error: Exception) -> str:
