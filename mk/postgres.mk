@@ -16,3 +16,10 @@ test-postgres: $(ENV) install-postgres
 faults: $(ENV) install-postgres
 	KILLS=1000 STOPS=20 FLIPS=2000 $(BIN)/pytest -v -s \
 		tests/store/test_sqlite_faults.py tests/real/postgres/test_faults.py
+
+.PHONY: takeover simulation
+takeover: $(ENV) install-postgres
+	JOBS=10000 $(BIN)/pytest -q -s tests/real/postgres/test_takeover.py
+
+simulation: $(ENV)
+	SEEDS=500 $(BIN)/pytest -q -s tests/simulation -k every_job_settles

@@ -24,6 +24,7 @@ from lifecycle.testing.invariants import (
     staging_budgets,
     terminates,
 )
+from lifecycle.testing.simulation import simulate
 
 __all__ = [
     "INVARIANTS",
@@ -39,6 +40,7 @@ __all__ = [
     "nothing_leaks",
     "one_live_attempt",
     "restart_transparent",
+    "simulate",
     "staging_budgets",
     "terminates",
 ]

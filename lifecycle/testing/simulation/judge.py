@@ -1,17 +1,42 @@
 """What really happened to each job, as the schedulers saw it. The logs are held to this."""
 
+from random import Random
+from typing import Any
+
 from attrs import Factory, define
 
 from lifecycle.core.job import Job
 from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause, Outcome, Phase, Result
 
-FIRST_MEMORY = Size.parse("1GiB")
+_FIRST_MEMORY = Size.parse("1GiB")
+_RETRIES = 2
+POLICY: dict[str, Any] = {
+    "defaults": {"memory": _FIRST_MEMORY},
+    "limits": {"attempts": 20},
+    "destinations": {"cluster": {"runner": "cluster"}, "here": {"runner": "machine"}},
+    "rules": [
+        {"cause": "oom", "retries": _RETRIES, "memory": "x2"},
+        {"cause": "node_lost", "retries": _RETRIES, "delay": "5s"},
+        {"cause": "aborted"},  # the ending of a submission whose token was claimed before it
+    ],
+    "staging": {"transfer": {"retries": 1_000, "delay": "2s"}},
+}
+
+
+def draw_fates(random: Random) -> list[Outcome]:
+    """Return endings of which POLICY retries all but the last."""
+    fates: list[Outcome] = []
+    while random.random() < 0.25:
+        fates.append(random.choice([Cause.OOM, Cause.NODE_LOST]))
+        if fates.count(fates[-1]) > _RETRIES:
+            return fates
+    return [*fates, Result.SUCCEEDED if random.random() < 0.9 else Cause.TOOL_ERROR]
 
 
 @define
 class Case:
-    """*fates* says how each run of the tool will end. The policy retries all but the last."""
+    """*fates* says how each run of the tool will end."""
 
     id: str
     fates: list[Outcome]
@@ -20,6 +45,9 @@ class Case:
     runs: list[int] = Factory(list)  # the attempt behind each start of the tool
     running: int | None = None
     staged: set[tuple[int, str]] = Factory(set)
+
+    def lacks_file(self, attempt: int, direction: str) -> bool:
+        return self.has_files and (attempt, direction) not in self.staged
 
 
 class Judge:
@@ -33,7 +61,7 @@ class Judge:
         """Return how this run is to end."""
         case = self.cases[job_id]
         so_far, to_come = case.fates[: len(case.runs)], case.fates[len(case.runs) :]
-        needed = Size(FIRST_MEMORY.bytes << so_far.count(Cause.OOM))
+        needed = Size(_FIRST_MEMORY.bytes << so_far.count(Cause.OOM))
         if attempt in case.runs:
             self._offence(case, f"the tool ran twice in attempt {attempt}")
         elif case.running:
@@ -42,7 +70,7 @@ class Judge:
             self._offence(case, f"the tool ran again after {so_far[-1]}")
         elif memory != needed:
             self._offence(case, f"attempt {attempt} got {memory}, not {needed}")
-        elif case.has_files and (attempt, "in") not in case.staged:
+        elif case.lacks_file(attempt, "in"):
             self._offence(case, f"attempt {attempt} began without its input")
         case.runs.append(attempt)
         case.running = attempt
@@ -65,9 +93,8 @@ class Judge:
         elif job.phase is not deserved or len(case.runs) != len(case.fates):
             told = f"{job.phase} after {len(case.runs)} runs"
             self._offence(case, f"it is {told}, not {deserved} after {len(case.fates)}")
-        elif deserved is Phase.SUCCEEDED and case.has_files:
-            if (case.runs[-1], "out") not in case.staged:
-                self._offence(case, "it succeeded without its output")
+        elif deserved is Phase.SUCCEEDED and case.lacks_file(case.runs[-1], "out"):
+            self._offence(case, "it succeeded without its output")
 
     def _offence(self, case: Case, what: str) -> None:
         self.offences.append(f"job {case.id}: {what}")

@@ -11,30 +11,20 @@ from typing import Any, cast
 from lifecycle.core.errors import StoreError, UnknownJob
 from lifecycle.core.events import CancelRequested, Event
 from lifecycle.core.policy import Policy
-from lifecycle.core.vocabulary import Cause, Outcome, Result
+from lifecycle.core.vocabulary import Result
 from lifecycle.handler import Handler, Runner
 from lifecycle.journal import Journal
 from lifecycle.store.base import Holder, Store
 from lifecycle.store.memory import MemoryStore
 from lifecycle.testing.invariants import check_invariants
-from lifecycle.testing.simulation.judge import FIRST_MEMORY, Case, Judge
+from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_fates
 from lifecycle.testing.simulation.schedulers import Cluster, Machine
 from lifecycle.testing.simulation.world import LEASE_SECONDS, Process, World
 
 _HOSTS = ("a", "b")
+_LIVE_JOBS = 40
+_SLOWEST_JOB_SECONDS = 10
 _SETTLING_SECONDS = 1_800
-_RETRIES = 2
-_POLICY: dict[str, Any] = {
-    "defaults": {"memory": FIRST_MEMORY},
-    "limits": {"attempts": 20},
-    "destinations": {"cluster": {"runner": "cluster"}, "here": {"runner": "machine"}},
-    "rules": [
-        {"cause": "oom", "retries": _RETRIES, "memory": "x2"},
-        {"cause": "node_lost", "retries": _RETRIES, "delay": "5s"},
-        {"cause": "aborted"},
-    ],
-    "staging": {"transfer": {"retries": 1_000, "delay": "2s"}},
-}
 _STORE_RISKS = dict.fromkeys(
     ("append", "read", "heartbeat", "holders", "claim", "held", "hand_back"), 1
 )
@@ -86,7 +76,7 @@ class _Site:
     def __init__(self, seed: int, jobs: int) -> None:
         self.world = world = World(seed)
         self._judge = judge = Judge()
-        self._policy = Policy(**_POLICY)
+        self._policy = Policy(**POLICY)
         self._store = MemoryStore(world.clock("store"))
         self._cluster = Cluster(world, judge, "cluster")
         self._machines = {host: Machine(world, judge, host) for host in _HOSTS}
@@ -107,6 +97,7 @@ class _Site:
         while world.seconds < stormy_until:
             self._tick(0.1)
         world.calm_down()
+        world.tally["runs of the tool amid faults"] = world.tally["runs of the tool"]
         while not self._is_over() and world.seconds < stormy_until + _SETTLING_SECONDS:
             for _ in range(10):
                 self._tick(0.5)
@@ -168,15 +159,9 @@ class _Site:
 
     def _new_case(self, job_id: str) -> Case:
         random = self.world.random
-        fates: list[Outcome] = []
-        while random.random() < 0.25:
-            fates.append(random.choice([Cause.OOM, Cause.NODE_LOST]))
-            if fates.count(fates[-1]) > _RETRIES:
-                break
-        else:
-            fates += random.choices(
-                [Result.SUCCEEDED, Cause.TOOL_ERROR, Result.CANCELLED], [8, 1, 1]
-            )
+        fates = draw_fates(random)
+        if random.random() < 0.1:
+            fates[-1] = Result.CANCELLED
         self._judge.cases[job_id] = case = Case(job_id, fates, has_files=random.random() < 0.25)
         return case
 
@@ -215,7 +200,7 @@ class _Site:
     def _user(self, process: Process) -> None:
         journal, random = self._journal(process), self.world.random
         while True:
-            for _ in range(min(len(self._to_create), 2)):
+            for _ in range(self._jobs_to_add()):
                 case = self._to_create[0]
                 try:
                     self._create(journal, case)
@@ -227,14 +212,21 @@ class _Site:
                     cancel = partial(self._to_cancel.append, (case.id, CancelRequested()))
                     self.world.later(random.expovariate(0.1), cancel)
             _report(journal, self._to_cancel)
-            process.sleep()
+            process.sleep(1)
+
+    def _jobs_to_add(self) -> int:
+        """Keep pace with the handlers, or most of their work would be left for the calm."""
+        room = _LIVE_JOBS - sum(1 for _ in self._store.scan(unsettled=True))
+        created = len(self._judge.cases) - len(self._to_create)
+        overdue = created < self.world.seconds / _SLOWEST_JOB_SECONDS
+        return min(max(room, overdue), len(self._to_create))
 
     def _create(self, journal: Journal, case: Case) -> None:
         journal.create(
             case.id,
             self._policy,
             command=["tool"],
-            destination="cluster" if int(case.id) % 4 else "here",
+            destination="cluster" if int(case.id) % 2 else "here",
             inputs=["in"] * case.has_files,
             outputs=["out"] * case.has_files,
         )

@@ -20,7 +20,7 @@ _CHANCES = {
     "crashes": 0.003,
     "restarts": 0.01,
     "pauses": 0.002,
-    "switches": 0.03,
+    "switches": 0.05,
     "clock steps": 0.003,
     "lost requests": 0.003,
     "late requests": 0.003,
@@ -42,7 +42,8 @@ class World:
         self.tally: Counter[str] = Counter()
         # Seeds differ in their mix, since a flood of one fault hides what another would show.
         self._chances = {
-            fault: chance * self.random.choice((0.2, 1, 3)) for fault, chance in _CHANCES.items()
+            fault: chance * self.random.choice((0.1, 0.5, 1, 3))
+            for fault, chance in _CHANCES.items()
         }
         self._clock_errors: dict[str, float] = {}
         self._down_until: dict[str, float] = {}
