@@ -226,6 +226,16 @@ def test_a_broken_installation_keeps_jobs_from_starting_and_deletes_none(site, j
     assert 'Did you mean "store"?' in site.pbs.log["n1"][0]
 
 
+def test_with_a_spool_that_cannot_be_written_nothing_is_set_up_and_all_is_cleaned_up(site, job):
+    site.pbs.start(job)
+    for id in ("7", "8"):
+        (site.root / f"spool/n1/{id}.server.draft").mkdir()
+    site.pbs.start(waiting := Job("8.server"))
+    site.pbs.finish(job)
+    assert (waiting.state, site.held()) == ("queued", {})
+    assert "8.server.json cannot be written" in site.pbs.log["n1"][0]
+
+
 def test_a_spool_that_others_can_write_is_refused(site, job):
     (site.root / "spool").mkdir()
     (site.root / "spool").chmod(0o777)

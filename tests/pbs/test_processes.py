@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle import UnknownJob
+from lifecycle.integrations.hooks.spool import Spool
 from tests.pbs.complex import Complex, Job
 from tests.pbs.site import Site
 
@@ -116,6 +117,16 @@ def test_no_hook_waits_for_a_forwarder_that_hangs(site, cli):
     done = cli("hook", "forward", "--config", site.config)
     assert done.stdout == "The store is up to date. This node still follows 1 job.\n"
     assert list(site.job().ledger.open) == [("n1", "scratch")]
+
+
+def test_a_sweep_passes_over_a_job_at_which_another_hook_is_at_work(site):
+    install(site)
+    for id in ("7.server", "8.server"):
+        site.pbs.fire("n1", "begin", Job(id))
+    with Spool(site.root / "spool", "n1").open("7.server", time.monotonic() + 120):
+        site.pbs.periodic("n1")
+    assert [path.name for path in (site.root / "held").iterdir()] == ["n1 scratch 7.server"]
+    wait_for(lambda: site.job("8.server").phase == "backoff")
 
 
 def test_a_hook_that_is_killed_in_a_set_up_leaves_the_debt(site):

@@ -27,7 +27,7 @@ def forward(spool: Spool, store: str, *, wait: bool = True) -> list[str]:
     problems: list[str] = []
     failed: set[str] = set()
     # Looking again after unlocking catches the news of a hook that found the lock held.
-    while _unsent(spool, failed, problems):
+    while any(_unsent(spool, failed, problems)):
         with (spool.directory / "forward.lock").open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -80,16 +80,14 @@ def last_problems(spool: Spool) -> list[str]:
     return [f"news for the store is kept on the node: {line}" for line in lines[:10]]
 
 
-def _unsent(spool: Spool, failed: set[str], problems: list[str]) -> list[Record]:
-    records = []
+def _unsent(spool: Spool, failed: set[str], problems: list[str]) -> Iterator[Record]:
     for id in spool.ids():
         try:
             if id not in failed and (record := spool.read(id)).sent < len(record.news):
-                records.append(record)
+                yield record
         except LifecycleError as error:
             failed.add(id)
             problems.append(str(error))
-    return records
 
 
 def _send_all(spool: Spool, store: str, failed: set[str], problems: list[str]) -> None:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from random import shuffle
 from time import monotonic
 from typing import NamedTuple
 
@@ -108,7 +109,9 @@ class Node:
 
     def sweep(self, look_into: Callable[[Record], None]) -> None:
         """Let the scheduler say which attempts have left, and clean up, job by job."""
-        for id in self.spool.ids():
+        ids = self.spool.ids()
+        shuffle(ids)  # so that sweeps which run out of time do not always miss the same jobs
+        for id in ids:
             if monotonic() >= self.deadline:
                 self.remarks.append("the sweep ran out of time, and the next will go on")
                 return

@@ -38,7 +38,9 @@ def _optional_command(value: str | None) -> str | None:
     return None if value is None else _command(value)
 
 
-def _directory(value: str) -> Path:
+def _directory(value: Path | str) -> Path:
+    if isinstance(value, Path):
+        return value
     if not v.text(value).startswith("/") or "\0" in value:
         raise PolicyError(f'{quoted(value)} is not a full path. Begin it with "/".')
     return Path(value)
@@ -77,8 +79,8 @@ def _pairs(value: object) -> Mapping[str, Pair]:
 @frozen(kw_only=True, field_transformer=v.naming_errors)
 class Settings:
     store: str = field(converter=_store)
-    spool: Path = field(default="/var/spool/lifecycle", converter=_directory)
-    grace: timedelta = field(default="2min", converter=parse_duration)
+    spool: Path = field(default=Path("/var/spool/lifecycle"), converter=_directory)
+    grace: timedelta = field(default=timedelta(minutes=2), converter=parse_duration)
     rerun_if: str | None = field(default=None, converter=_optional_command)
     pairs: Mapping[str, Pair] = field(factory=dict, converter=_pairs)
 

@@ -3,6 +3,7 @@
 An Epilog is not told how the job ended, so the sweep asks the controller that too.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from lifecycle.integrations.hooks.node import Node, Refusal, requeue, this_boot,
 from lifecycle.integrations.hooks.settings import Moment
 from lifecycle.integrations.hooks.spool import Record, Visit
 from lifecycle.runners.slurm.commands import Commands, CutShort, NotCalled, SlurmError
-from lifecycle.runners.slurm.queries import _exit_code, records_by_id
+from lifecycle.runners.slurm.queries import exit_code_of, records_by_id
 from lifecycle.schedulers.slurm import Row, ending, expand_nodes, is_over, parse_seconds
 
 _COLUMNS = "JobID:|,State:|,RestartCnt:|,exit_code:|,DerivedEC:|,TimeUsed:|,NodeList:"
@@ -119,6 +120,8 @@ def _is_of_an_earlier_run(node: Node, latest: Visit) -> bool:
 
 
 def _look_into(node: Node, slurm: Commands, record: Record, visit: Visit) -> None:
+    if conf := visit.variables.get("SLURM_CONF"):
+        os.environ.setdefault("SLURM_CONF", conf)  # slurmd tells a Prolog, but not a health check
     listed = _listed(slurm, _slurm_id(visit))
     if not visit.left:
         if (listed and listed.holds(node.name)) or _has_processes(slurm, node, visit):
@@ -164,10 +167,10 @@ def _listed(slurm: Commands, id: str) -> _Listed | None:
         if found == id:  # an array's id lists all its tasks
             row = Row(
                 state,
-                _exit_code(code),
+                exit_code_of(code),
                 nodes=nodes,
                 elapsed_seconds=parse_seconds(used),
-                derived_exit_code=_exit_code(derived),
+                derived_exit_code=exit_code_of(derived),
             )
             return _Listed(row, int(restarts) + 1 if restarts.isdecimal() else 1)
     return None

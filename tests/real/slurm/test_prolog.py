@@ -78,14 +78,18 @@ def test_a_set_up_is_released_after_its_epilog_never_ran(admin):
     cluster.run("scontrol", "update", "nodename=n4", "state=down", "reason=power")
     wait_for(lambda: cluster.state_of(id) == "NODE_FAIL")
     admin.sweep("n4")
+    assert (admin.root / "said").read_text() == ""
     assert admin.held() == {f"{id}@n4": "1"}, "Slurm has given up on it, but it is still running"
 
     cluster.run("kill", "-KILL", *reversed(pids))  # the step's daemon first, as in a power cut
+    # The controller calls for the Epilog for some seconds, and then never again. Cut that short.
+    cluster.service("stop", "slurmctld")
+    cluster.service("start", "slurmctld")
     cluster.service("start", "n4")
     job = admin.user.settled(f"{id}.lab")
     assert (admin.held(), admin.calls("epilog", "n4")) == ({}, 0)
     assert (job.attempts[0].outcome, job.ledger.acquired) == ("node_lost", 1)
-    assert "released scratch on n4" in admin.replay(id)
+    assert "Released scratch on n4" in admin.replay(id)
 
 
 def test_each_node_cleans_up_in_its_epilog_and_no_sweep_does_before(admin):
