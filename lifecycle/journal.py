@@ -279,8 +279,10 @@ class Journal:
                 return NoAnswer(f"{who} is not registered in this process")
             answer = mapper(job)
         except Exception as error:
-            log.debug("%s raised for job %s", who, quoted(job.id), exc_info=True)
             words = str(error).encode(errors="replace").decode()
+            if isinstance(error, LifecycleError):  # how a mapper says "not yet"
+                return NoAnswer(with_words(f"{who} has no answer", words))
+            log.debug("%s raised for job %s", who, quoted(job.id), exc_info=True)
             return NoAnswer(with_words(f"{who} raised {type(error).__name__}", words))
         if not isinstance(answer, Destination | str):
             return NoAnswer(f"{who} returned a {type(answer).__name__}, not a Destination")

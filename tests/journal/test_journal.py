@@ -147,6 +147,16 @@ def test_a_mapper_runs_outside_any_lock_and_may_be_overtaken():
         assert (journal.map("1").phase, journal.get("1").attempts) == ("cancelled", ())
 
 
+def test_a_mapper_says_not_yet_with_no_traceback(caplog):
+    def mapper(job):
+        raise LifecycleError("the pool is full")
+
+    with caplog.at_level(logging.DEBUG), Journal.open("memory:", mappers={"m": mapper}) as journal:
+        journal.create("1", Policy(destinations={"d": {"mapper": "m"}}))
+        assert journal.map("1").reason.endswith('d: mapper "m" has no answer: the pool is full')
+    assert "Traceback" not in caplog.text
+
+
 def test_a_mapper_is_found_by_its_entry_point(tmp_path, monkeypatch):
     (tmp_path / "site_mappers.py").write_text("def pick(job):\n    return 'plain'\n")
     (info := tmp_path / "site_mappers-1.dist-info").mkdir()
