@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -20,10 +21,17 @@ ReadWrite(sys.argv[1], create=False).write(lambda _: os.kill(os.getpid(), signal
 
 
 @pytest.fixture
-def journal(tmp_path):
+def waiters():
+    earlier = set(threading.enumerate())
+    return lambda: [t for t in set(threading.enumerate()) - earlier if t.name == "lifecycle-lock"]
+
+
+@pytest.fixture
+def journal(tmp_path, waiters):
     with Journal.open(tmp_path / "jobs.db") as opened:
         opened.observe("before")
         yield opened
+    wait_for(lambda: not waiters())
 
 
 @pytest.fixture
@@ -35,13 +43,14 @@ def suspended(journal, tmp_path):
         writer.kill()
 
 
-def waiters():
-    return [thread for thread in threading.enumerate() if thread.name == "lifecycle-lock"]
+def is_written(journal, job_id):
+    with suppress(StoreError):
+        return journal.observe(job_id)
 
 
 @pytest.mark.parametrize("way_out", [signal.SIGCONT, signal.SIGKILL])
 def test_a_suspended_writer_is_an_error_until_it_goes_on_or_dies(
-    journal, suspended, tmp_path, monkeypatch, way_out
+    journal, suspended, waiters, tmp_path, monkeypatch, way_out
 ):
     with monkeypatch.context() as patch:
         patch.setattr(lock, "PATIENCE_SECONDS", 0.05)
@@ -53,14 +62,14 @@ def test_a_suspended_writer_is_an_error_until_it_goes_on_or_dies(
             Journal.open(tmp_path / "jobs.db")
     assert journal.get("before").seq == 1
     suspended.send_signal(way_out)
-    wait_for(lambda: not waiters())
+    suspended.wait()
     with Journal.open(tmp_path / "jobs.db") as other:
         other.observe("other")
-    journal.observe("after")
+    wait_for(lambda: is_written(journal, "after"))
     assert [job.id for job in journal.unsettled()] == ["before", "other", "after"]
 
 
-def test_a_writer_that_goes_on_in_time_is_waited_for(journal, suspended):
+def test_a_writer_that_goes_on_in_time_is_waited_for(journal, suspended, waiters):
     (writing := threading.Thread(target=journal.observe, args=["after"])).start()
     wait_for(waiters)
     suspended.send_signal(signal.SIGCONT)
@@ -68,7 +77,7 @@ def test_a_writer_that_goes_on_in_time_is_waited_for(journal, suspended):
     assert journal.get("after").seq == 1
 
 
-def test_a_wait_that_is_interrupted_leaves_the_lock_free(journal, suspended):
+def test_a_wait_that_is_interrupted_leaves_the_lock_free(journal, suspended, waiters):
     def interrupt():
         wait_for(waiters)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

@@ -9,6 +9,7 @@ import os
 import threading
 from contextlib import suppress
 from io import FileIO
+from queue import SimpleQueue
 
 from lifecycle.core.errors import StoreError
 
@@ -22,7 +23,8 @@ class LockFile:
         self._name = name
         self._store_path = store_path
         self._file: FileIO | None = None
-        self._overdue: _Waiter | None = None
+        self._waiter: _Waiter | None = None
+        self._overdue: FileIO | None = None  # open for as long as a wait that we gave up goes on
 
     def acquire(self) -> None:
         file = self._file or self._open()
@@ -30,7 +32,7 @@ class LockFile:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             # While the holder that outlasted one wait is still there, another would be in vain.
-            if (self._overdue and self._overdue.is_alive()) or not self._wait(file):
+            if (self._overdue and not self._overdue.closed) or not self._wait(file):
                 raise StoreError(
                     f"{self._name}: another process has kept the store locked for "
                     f"{PATIENCE_SECONDS:g} s, and may be suspended. Resume it or end it. "
@@ -44,25 +46,25 @@ class LockFile:
     def close(self) -> None:
         if self._file:
             self._file.close()
-            self._file = None
+        self._file = self._waiter = self._overdue = None
 
     def _wait(self, file: FileIO) -> bool:
-        waiter = _Waiter(file)
-        self._file = None  # it is the waiter's, unless that hands it back locked
         try:
-            try:
-                waiter.start()
-            except RuntimeError:  # no thread is to be had, as while the interpreter exits
-                waiter.run()
-            waiter.done.acquire(timeout=PATIENCE_SECONDS)
+            self._waiter = waiter = self._waiter or _Waiter()
+        except RuntimeError:  # no thread is to be had, as while the interpreter exits
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return True
+        turn = _Turn(file)
+        self._file = None  # it is the turn's, unless that hands it back locked
+        try:
+            waiter.turns.put(turn)
+            turn.come.acquire(timeout=PATIENCE_SECONDS)
         finally:
-            if waiter.first_word.acquire(blocking=False):
-                in_time = False
-            else:
-                in_time, self._file = True, file
-        if waiter.error:
-            raise waiter.error
-        self._overdue = None if in_time else waiter
+            if in_time := not turn.first_word.acquire(blocking=False):
+                self._file = file
+        if turn.error:
+            raise turn.error
+        self._overdue = None if in_time else file
         return in_time
 
     def _open(self) -> FileIO:
@@ -79,24 +81,41 @@ class LockFile:
         return self._file
 
 
-class _Waiter(threading.Thread):
-    """Takes the lock, and lets it go again if the writer has given up by then."""
+class _Turn:
+    """One wait for the lock, which is let go again if the writer has given up by then."""
 
     def __init__(self, file: FileIO) -> None:
-        super().__init__(name="lifecycle-lock", daemon=True)
         self.error: OSError | None = None
         self.first_word = threading.Lock()  # goes to the lock's arrival, or to the writer's leaving
-        self.done = threading.Lock()
-        self.done.acquire()
+        self.come = threading.Lock()
+        self.come.acquire()
         self._file = file
 
-    def run(self) -> None:
+    def take(self) -> None:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX)
         except OSError as error:
             self.error = error
         if self.first_word.acquire(blocking=False):
-            self.done.release()
+            self.come.release()
             return
         with self._file, suppress(OSError):
             fcntl.flock(self._file, fcntl.LOCK_UN)  # closing is not enough if a child has it too
+
+
+class _Waiter:
+    """A thread that ends once this is dropped. An executor's would hold up the program's exit."""
+
+    def __init__(self) -> None:
+        self.turns: SimpleQueue[_Turn | None] = SimpleQueue()
+        threading.Thread(
+            target=_take, args=[self.turns], name="lifecycle-lock", daemon=True
+        ).start()
+
+    def __del__(self) -> None:
+        self.turns.put(None)
+
+
+def _take(turns: SimpleQueue[_Turn | None]) -> None:
+    while turn := turns.get():
+        turn.take()
