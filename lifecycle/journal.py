@@ -11,7 +11,7 @@ from attrs import fields
 from lifecycle.core import events
 from lifecycle.core.admit import check_creation, check_job_id
 from lifecycle.core.decide import Step, decide, decide_placement, decide_submission
-from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, quoted
+from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, quoted, suggestion
 from lifecycle.core.events import Created, Entry, Event
 from lifecycle.core.evolve import begin
 from lifecycle.core.job import Job
@@ -25,6 +25,7 @@ from lifecycle.store import open_store
 from lifecycle.store.base import Conflict, Lease, Store
 from lifecycle.store.logs import Logs
 
+Path = str | os.PathLike[str]
 Mapper = Callable[[Job], Destination | str]
 
 MAPPER_ENTRY_POINTS = "lifecycle.mappers"
@@ -56,7 +57,7 @@ class Journal:
     @classmethod
     def open(
         cls,
-        url: str | os.PathLike[str],
+        url: Path,
         *,
         writer: str | None = None,
         clock: Callable[[], datetime] | None = None,
@@ -95,11 +96,11 @@ class Journal:
         destination: str | None = None,
         params: Mapping[str, Any] = EMPTY,
         env: Mapping[str, str] = EMPTY,
-        command: Sequence[str] = (),
-        directory: str | None = None,
-        inputs: Sequence[str] = (),
-        outputs: Sequence[str] = (),
-        optional_outputs: Sequence[str] = (),
+        command: Sequence[Path] = (),
+        directory: Path | None = None,
+        inputs: Sequence[Path] = (),
+        outputs: Sequence[Path] = (),
+        optional_outputs: Sequence[Path] = (),
         open_files: bool = False,
         labels: Mapping[str, str] = EMPTY,
         _holder: str | None = None,
@@ -120,17 +121,17 @@ class Journal:
         )
         policy.check_request(asked)
         details: dict[str, Any] = {
-            "command": command,
-            "inputs": inputs,
-            "outputs": outputs,
-            "optional_outputs": optional_outputs,
+            "command": _as_text(command),
+            "directory": _as_text(directory),
+            "inputs": _as_text(inputs),
+            "outputs": _as_text(outputs),
+            "optional_outputs": _as_text(optional_outputs),
         }
         created = Created(
             tool=tool,
             policy=policy,
             asked=asked,
             request=policy.request_for(str(tool), asked),
-            directory=directory,
             open_files=open_files,
             labels=labels,
             **details,
@@ -161,6 +162,8 @@ class Journal:
         _lease: Lease | None = None,
     ) -> Job:
         """Open the next attempt, or block or fail the job. Does nothing unless Map is due."""
+        if not isinstance(unavailable, Mapping | None):
+            raise InvalidFact(f'job {quoted(id)}: give unavailable as {{"name": "why"}}')
         answers: dict[int, dict[str, Answer]] = {}
 
         def placing(job: Job, now: datetime) -> Step:
@@ -302,8 +305,20 @@ def _installed_mapper(name: str) -> Mapper | None:
     )
 
 
+def _as_text(paths: object) -> object:
+    if isinstance(paths, list | tuple):
+        return [_as_text(path) for path in paths]
+    return os.fspath(paths) if isinstance(paths, os.PathLike) else paths
+
+
 def _choice(job: Job, destination: Destination | str | None) -> Destination | None:
     if isinstance(destination, str):
+        if job.policy and not job.policy.destination(destination):
+            hint = suggestion(destination, (d.id for d in job.policy.candidates(None)))
+            raise InvalidFact(
+                f"job {quoted(job.id)}: its policy has no destination {quoted(destination)}. "
+                f"{hint} For one of your own, give a Destination."
+            )
         return Destination(id=destination)
     if destination is None or isinstance(destination, Destination):
         return destination

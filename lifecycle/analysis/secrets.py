@@ -24,6 +24,7 @@ _SECRET_KEY = re.compile(
 _PLACE_OF_SECRET = re.compile(r"[_.](file|path|dir)$")
 _REFERENCE = re.compile(r"\$\{[^{}]*\}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)([^\s/]{1,500})(?=@)")
+_LOGIN = re.compile(r"((?:^|\s)(?:-u ?|--user[ =])[\"']?[^\s:]{1,200}:)(?!\d+\b)([^\s\"']{1,500})")
 _KEY = re.compile(r"""(?<![\w.-])(?:(--[\w.-]{1,80}) (?!-)|([\w.-]{1,80})["']?(?:=|: ))""")
 _VALUE = re.compile(r"""(?i:bearer |basic )?(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s&;,"']+)""")
 # A shorter value would be found in innocent text.
@@ -38,7 +39,7 @@ _SETTINGS = frozenset({"command", "labels", "asked", "request", "destination"})
 @lru_cache(maxsize=4_096)
 def looks_secret(key: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key[-200:]).lower()
-    return bool(_SECRET_KEY.search(words)) and not _PLACE_OF_SECRET.search(words)
+    return bool(_SECRET_KEY.search(words) or key == "pwd") and not _PLACE_OF_SECRET.search(words)
 
 
 def masked(log: Log) -> Log:
@@ -97,6 +98,8 @@ class _Masker:
             key, equals, value = str(word).partition("=")
             if re.fullmatch(r"--?[\w.-]+", str(before)) and looks_secret(before):
                 shown.append(self._value(word) if key.startswith("--") else self._hidden(word))
+            elif before in ("-u", "--user"):
+                shown.append(self._text(f"-u {word}")[3:])
             elif equals and re.fullmatch(r"-[\w.-]+", key) and looks_secret(key):
                 shown.append(f"{key}={self._hidden(value)}")
             else:
@@ -115,6 +118,7 @@ class _Masker:
             text = text.replace(secret, MASK)
         if "://" in text:
             text = _URL_PASSWORD.sub(lambda url: url[1] + self._hidden(url[2]), text)
+        text = _LOGIN.sub(lambda login: login[1] + self._hidden(login[2]), text)
         pieces, done = [], 0
         for key in _KEY.finditer(text):
             is_secret = key.start() >= done and looks_secret(key[1] or key[2])

@@ -34,6 +34,8 @@ def parse_time(text: str, *, end: bool = False) -> datetime:
         if not (
             form := re.fullmatch(r"\d{4}-\d\d-\d\d(?:[ t]([\d:.]+)\s*(?:Z|[-+][\d:]+)?)?", word)
         ):
+            if ":" in word and not word.endswith("ago"):
+                raise ValueError  # a time of day, which would be read as a duration
             return datetime.now(UTC) - parse_duration(word.removesuffix("ago"))
         at = datetime.fromisoformat(word)
         unit = {0: 86_400, 2: 3_600, 5: 60, 8: 1}.get(len(form[1] or ""))

@@ -74,6 +74,7 @@ def replay() -> NoReturn:
 
 def _run(command: click.Command, name: str) -> NoReturn:
     """Exit with 1 only if a command says so: that status is kept for failed jobs and checks."""
+    _fill_closed_streams()
     try:
         with command.make_context(name, sys.argv[1:], help_option_names=["-h", "--help"]) as ctx:
             command.invoke(ctx)
@@ -94,6 +95,13 @@ def _run(command: click.Command, name: str) -> NoReturn:
         _discard_output()
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     sys.exit(0)
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise the store would be opened under a closed stream's number, and be written to."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _discard_output() -> None:

@@ -25,13 +25,6 @@ _CHUNK_BYTES = 1 << 20
 _LOOK_SECONDS = 0.05
 
 
-def fill_closed_streams() -> None:
-    """Otherwise the store would be opened under a closed stream's number, and be written to."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
-        pass
-    os.close(descriptor)
-
-
 @contextmanager
 def repeatable_input(work: Path) -> Iterator[Input]:
     """A file is read again from where it stood. A pipe is kept, in a file that has no name."""

@@ -12,7 +12,7 @@ import click
 
 from lifecycle.cli import handling, new_job
 from lifecycle.cli.options import open_existing, store_option
-from lifecycle.cli.passthrough import Relay, fill_closed_streams, repeatable_input, tell
+from lifecycle.cli.passthrough import Relay, repeatable_input, tell
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
 from lifecycle.core.events import CancelRequested
 from lifecycle.core.job import Job
@@ -52,7 +52,6 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
             raise click.UsageError("Give the command to run, after --, or the --job to resume.")
         if any(value for name, value in options.items() if name not in ("job", "slurm")):
             raise click.UsageError("Give the command to run, after --, or resume with --job alone.")
-    fill_closed_streams()
     handling.log_to_stderr(logging.WARNING, "lifecycle: %(message)s")
     job_id, policy = asked.check()
     with Journal.open(store) if asked.command else open_existing(store) as journal:
@@ -91,8 +90,9 @@ class _Run:
         self._signal: signal.Signals | None = None
         self._cancelling = False
         store = shlex.quote(logs_of(journal).store.name)
-        self._replay = f"lifecycle replay {store} {shlex.quote(job_id)}"
-        self._reopen = f"lifecycle reopen --store {store} {shlex.quote(job_id)}"
+        job = shlex.join(["--", job_id] if job_id.startswith("-") else [job_id])
+        self._replay = f"lifecycle replay {store} {job}"
+        self._reopen = f"lifecycle reopen --store {store} {job}"
         self._resume = f"lifecycle run --store {store} --job {shlex.quote(job_id)}"
         self._patience = handling.Patience(handler, f"The job goes on. Resume with: {self._resume}")
         handling.on_signals(self._on_signal)

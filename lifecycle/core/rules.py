@@ -67,6 +67,8 @@ def _growth(parse: Callable[[Any], Amount], value: object) -> Growth | None:
     except PolicyError as error:
         if re.fullmatch(r"[0-9.]+", word):
             raise PolicyError(f'{error.problem[:-1]}, or "x{word}" for a factor.') from None
+        if match := re.fullmatch(r"(?i)([0-9.]+)\s*[x*]", word):
+            raise PolicyError(f'{quoted(word)}: write a factor as "x{match[1]}".') from None
         raise
     if not amounts or amounts[0] in (Size(0), timedelta(0)):
         raise PolicyError("this grows nothing. Write a factor, a step or a ladder above zero.")

@@ -3,6 +3,7 @@
     WORK/JOB/ATTEMPT/stdout, stderr   kept
                      TOKEN.claim      a symbolic link to the name of whoever claimed the token; kept
                      TOKEN.result     how the tool ended, in the runner's own format; kept
+                     unstaged/        outputs that could not be moved home; kept
                      scratch/         the tool's, until the attempt is released
 
 A claim outlives its job, since it is what stops a submission that arrives late.
@@ -22,7 +23,7 @@ from typing import Self
 from attrs import asdict, frozen
 
 from lifecycle.core.actions import Release, Stage
-from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.errors import LifecycleError, PolicyError, quoted
 from lifecycle.core.events import Acquired, Released, Staged, StageFailed
 from lifecycle.core.job import Job
 from lifecycle.core.templates import resolve_env
@@ -118,6 +119,18 @@ class AttemptFiles:
             _move(written, home)
         home.stat()
 
+    def unstaged(self, name: str) -> Path | None:
+        """Return where an output that is still in the scratch directory would be kept."""
+        there = _is_below(name) and (self.scratch / name).exists()
+        return self.directory / "unstaged" / name if there else None
+
+    def keep_unstaged(self) -> None:
+        """The scratch directory may hold the only copy of what a tool has worked long for."""
+        attempt = self.job.attempt(self.attempt)
+        for (direction, name), transfer in attempt.staging.transfers.items() if attempt else ():
+            if direction == Direction.OUT and not transfer.staged and (kept := self.unstaged(name)):
+                _move(self.scratch / name, kept)
+
     def _home(self, name: str) -> Path:
         return Path(self.job.created.directory or self.directory, name)
 
@@ -132,6 +145,8 @@ class WorkDirectory:
 
     def __init__(self, work: str | os.PathLike[str]) -> None:
         self._work = Path(work).absolute()
+        if re.search("[\ud800-\udfff]", str(self._work)):  # a log holds the path, as text
+            raise LifecycleError(f"Cannot keep files in {self._work}: its path is not UTF-8.")
 
     def files(self, job: Job, attempt: int) -> AttemptFiles:
         return AttemptFiles.of(self._work, job, attempt)
@@ -142,10 +157,13 @@ class WorkDirectory:
         return [Acquired(attempt=attempt, resource=f"{_SCRATCH}{self.files(job, attempt).scratch}")]
 
     def stage(self, job: Job, action: Stage) -> Staged | StageFailed:
+        files = self.files(job, action.attempt)
         try:
-            self.files(job, action.attempt).stage(action)
+            files.stage(action)
         except OSError as error:
             message = error.strerror or str(error)
+            if action.direction is Direction.OUT and (kept := files.unstaged(action.file)):
+                message += f". If it is given up, it is kept as {kept}"
             return StageFailed(**asdict(action), reason=_fault(error), message=message)
         return Staged(attempt=action.attempt, file=action.file, direction=action.direction)
 
@@ -153,6 +171,7 @@ class WorkDirectory:
         scratch = _scratch_in(action.resource, Path(_folder_name(job), str(action.attempt)))
         if scratch is None:
             return None
+        AttemptFiles(job, action.attempt, scratch.parent).keep_unstaged()
         _remove(scratch)
         return Released(attempt=action.attempt, resource=action.resource, node=action.node)
 
@@ -170,6 +189,18 @@ def attempt_environment(job: Job, number: int, environ: Mapping[str, str]) -> di
         if not name or "=" in name or "\0" in name + value:
             raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
     return env | job.variables(number)
+
+
+def own_environment() -> dict[str, str]:
+    """Return our environment, less the LC_CTYPE that Python gives itself in the C locale."""
+    environ = dict(os.environ)
+    with suppress(OSError):
+        if environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
+            at_start = b"\0" + Path("/proc/self/environ").read_bytes()
+            del environ["LC_CTYPE"]
+            if given := re.search(rb"\0LC_CTYPE=([^\0]*)", at_start):
+                environ["LC_CTYPE"] = os.fsdecode(given[1])
+    return environ
 
 
 def tail_of(path: Path) -> str | None:

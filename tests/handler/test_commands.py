@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle import Journal, Policy
+from lifecycle import Handler, Journal, LocalRunner, Policy
 from lifecycle.testing import check_invariants
 from tests.handler.machine import Local, is_alive, pid_in, python, until
 from tests.store.small_disk import on_small_disk, take_up_room
@@ -214,3 +214,43 @@ def test_the_demo(tmp_path):
     job = job_in(next(tmp_path.iterdir()), "kmers")
     assert [attempt.outcome for attempt in job.attempts] == ["oom", "oom", "succeeded"]
     assert "Restart" in done.stdout
+
+
+def test_an_output_that_cannot_be_moved_home_is_kept(cli, tmp_path):
+    (tmp_path / "res/old").mkdir(parents=True)
+    script = 'mkdir "$LIFECYCLE_SCRATCH/res"; echo precious >"$LIFECYCLE_SCRATCH/res/new"'
+    done = cli("run", "--job", "a", "--output", "res", "--", "sh", "-c", script)
+    [kept] = tmp_path.glob("lifecycle.db.work/*/1/unstaged/res/new")
+    assert (done.returncode, kept.read_text()) == (1, "precious\n")
+    assert f"it is kept as {kept.parent}" in done.stderr
+    assert job_in(tmp_path).settled
+
+
+@pytest.mark.parametrize("ctype", ["", "C", "C.UTF-8"])
+def test_the_tool_does_not_get_the_locale_that_python_gave_itself(cli, ctype):
+    env = {"LANG": "C", "LC_ALL": "", "LC_CTYPE": ctype}
+    assert cli("run", "--", "printenv", "LC_CTYPE", env=env).stdout == f"{ctype}\n"
+
+
+def test_a_work_directory_that_a_log_cannot_name_is_refused(cli):
+    done = cli("run", "--work", "caf\udce9", "--", "true")
+    assert (done.returncode, done.stderr.count("its path is not UTF-8")) == (2, 1)
+
+
+def test_a_supervisor_that_cannot_be_started_fails_the_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "gone"))
+    with Journal.open("memory:") as journal:
+        journal.create("a", Policy(), command=["true"])
+        with Handler(journal, {"local": LocalRunner(tmp_path)}) as handler:
+            handler.run(until=lambda: handler.idle)
+        assert "its supervisor cannot be started" in journal.get("a").reason
+
+
+def test_a_handler_says_that_its_store_is_empty(cli):
+    assert "typo.db has no jobs yet" in cli("handler", "--until-idle", "--store", "typo.db").stderr
+
+
+def test_commands_work_with_their_streams_closed(cli, tmp_path):
+    for command in (["submit", "--job", "a", "--", "true"], ["status"], ["export"]):
+        assert cli(*command, preexec_fn=lambda: os.closerange(0, 3)).returncode == 0
+    assert job_in(tmp_path).phase == "new"

@@ -94,6 +94,25 @@ def test_a_request_is_checked_when_the_job_is_created(journal):
         journal.create("2", POLICY, outputs=[str(n) for n in range(100_001)])
 
 
+def test_a_mistyped_destination_is_refused(journal):
+    journal.create("2", POLICY)
+    with pytest.raises(InvalidFact, match=r'no destination "lcoal"\. Did you mean "local"'):
+        journal.map("2", destination="lcoal")
+    with pytest.raises(InvalidFact, match="give unavailable as"):
+        journal.map("2", unavailable=["local"])
+    assert journal.map("2", destination="local").destination.runner == "local"
+
+
+def test_a_path_is_taken_for_its_text(journal, tmp_path):
+    created = journal.create("2", POLICY, directory=tmp_path, outputs=[tmp_path / "a"]).created
+    assert (created.directory, created.outputs) == (str(tmp_path), (f"{tmp_path}/a",))
+
+
+def test_a_factor_written_backwards_is_given_its_spelling():
+    with pytest.raises(PolicyError, match='write a factor as "x2"'):
+        Policy(rules=[{"cause": "oom", "memory": "2x"}])
+
+
 def test_a_repeat_with_other_evidence_appends_nothing(journal):
     first = journal.record("1", events.OutOfMemory(attempt=1, peak_memory="1GiB"))
     assert journal.record("1", events.OutOfMemory(attempt=1, message="again")) == first

@@ -21,7 +21,7 @@ from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.handler.process import this_host
 from lifecycle.handler.waiting import in_words, log
-from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory
+from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory, own_environment
 from lifecycle.runners.local import cgroups, supervisor
 from lifecycle.runners.local.room import Room, is_locked, machine_cores, machine_memory
 
@@ -93,7 +93,7 @@ class LocalRunner(WorkDirectory):
                 raise PolicyError(why)
             if any("\0" in word for word in job.created.command):
                 raise PolicyError("its command has a NUL character")
-            env = os.environ | files.environment(os.environ) | {_MARK: token}
+            env = own_environment() | files.environment(os.environ) | {_MARK: token}
         except PolicyError as error:
             return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
         if files.claim(token).is_symlink():  # we were paused, and another handler has been here
@@ -107,7 +107,14 @@ class LocalRunner(WorkDirectory):
             if why := self.lacks_room(job, action):
                 return e.NotSubmitted(attempt=action.attempt, token=token, message=why)
             self._room.take(token, given, files.result(token))
-            complaint = self._start(self._orders(files, token, given, env))
+            orders = self._orders(files, token, given, env)
+            try:
+                complaint = self._start(orders)
+            except (PermissionError, FileNotFoundError) as error:
+                why = f"its supervisor cannot be started: {in_words(error)}"
+                return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=why)
+            except OSError as error:
+                complaint = in_words(error)
         return self._found(files, token, complaint)
 
     def find(self, job: Job, action: Find) -> e.Submitted | e.NotSubmitted:

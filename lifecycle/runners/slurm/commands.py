@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from time import monotonic
 
 from lifecycle.core.errors import LifecycleError
+from lifecycle.runners.attempt_files import own_environment
 
 TIMEOUT_SECONDS = 60
 
@@ -64,10 +65,10 @@ class Commands:
 def inherited_environment() -> dict[str, str]:
     """Return our environment, less what describes the Slurm job that we may ourselves be."""
     if "SLURM_JOB_ID" not in os.environ:
-        return dict(os.environ)
+        return own_environment()
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in own_environment().items()
         if name in _FINDS_THE_CLUSTER or not name.startswith(("SLURM_", "SLURMD_"))
     }
 

@@ -1,0 +1,27 @@
+import pytest
+
+from lifecycle import Journal, Policy, PolicyError
+from lifecycle.analysis.secrets import masked
+from lifecycle.cli.choosing import parse_time
+from lifecycle.journal import logs_of
+
+
+@pytest.mark.parametrize("text", ["08:51:38", "8:51"])
+def test_a_time_of_day_is_not_taken_for_a_duration(text):
+    with pytest.raises(PolicyError, match="is not a time"):
+        parse_time(text)
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (["curl", "-u", "me:hunter2", "x"], "curl -u me:*** x"),
+        (["sh", "-c", "curl --user='me:hunter2' x"], "sh -c curl --user='me:***' x"),
+        (["docker", "run", "-u", "1000:1000"], "docker run -u 1000:1000"),
+        (["env", "pwd=hunter2", "PWD=/home"], "env pwd=*** PWD=/home"),
+    ],
+)
+def test_a_logins_password_is_masked(command, shown):
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(), command=command)
+        assert " ".join(masked(logs_of(journal).read("1")).job.created.command) == shown
