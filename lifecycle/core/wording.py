@@ -37,6 +37,8 @@ def describe_failure(cause: Cause, ending: Ending | None, given: Resources) -> s
     what = _ENDINGS[cause]
     if cause is Cause.OOM:
         return f"{what} at {given.memory}" if given.memory else what
+    if cause is Cause.WALLTIME and ending and met_another_limit(ending, given):
+        return f"{what} after {show(ending.elapsed)}"
     if cause is Cause.WALLTIME:
         return f"{what} at {show(given.walltime)}" if given.walltime else what
     if ending is None:
@@ -46,6 +48,11 @@ def describe_failure(cause: Cause, ending: Ending | None, given: Resources) -> s
     if cause is Cause.TOOL_ERROR and ending.exit_code:
         return f"the tool exited with status {ending.exit_code}"
     return with_words(what, ending.message)
+
+
+def met_another_limit(timeout: Ending, given: Resources) -> bool:
+    """Tell whether a timeout came well before the attempt's own limit, as a step's does."""
+    return bool(timeout.elapsed and given.walltime and timeout.elapsed < given.walltime / 2)
 
 
 def with_words(sentence: str, words: str | None) -> str:

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 from lifecycle.analysis.what_if import Comparison, Totals
-from lifecycle.analysis.what_if.costs import Cost, Range
+from lifecycle.analysis.what_if.costs import ANY, Cost, Range
 from lifecycle.analysis.what_if.rerun import Course
 from lifecycle.analysis.what_if.totals import change_of
 from lifecycle.core.units import show
@@ -35,13 +35,18 @@ def totals_to_json(totals: Totals) -> Json:
         "jobs": totals.jobs,
         "undetermined": totals.undetermined,
         **{change: totals.changes[change] for change in _CHANGES},
-        "recorded": {"succeeded": totals.recorded_succeeded, **_exact(totals.recorded)},
-        "what_if": {"succeeded": list(totals.succeeded), **_ranges(totals.rerun)},
+        "recorded": {
+            "succeeded": totals.recorded_succeeded,
+            **_exact(totals.known(totals.recorded)),
+        },
+        "what_if": {"succeeded": list(totals.succeeded), **_ranges(totals.known(totals.rerun))},
     }
 
 
 def _exact(cost: Cost) -> Json:
-    return {name: round(each.least, 9) for name, each in cost._asdict().items()}
+    return {
+        name: round(it.least, 9) if it.is_exact else None for name, it in cost._asdict().items()
+    }
 
 
 def _ranges(cost: Cost) -> Json:
@@ -61,7 +66,7 @@ def show_totals(totals: Totals, out: Terminal, *, may_name_policy: bool) -> None
     )
     out.print()
     succeeded = ["jobs that succeed", f"{totals.recorded_succeeded:,}", _range(totals.succeeded)]
-    _show_costs([succeeded], totals.recorded, totals.rerun, out)
+    _show_costs([succeeded], totals.known(totals.recorded), totals.known(totals.rerun), out)
     for change, named in totals.named.items():
         if named:
             shown = f", the first {len(named)}" if changes[change] > len(named) else ""
@@ -78,7 +83,8 @@ def show_totals(totals: Totals, out: Terminal, *, may_name_policy: bool) -> None
         out.say("Undetermined: none.")
     if totals.without_request:
         hint = " If a policy set one, name it with --recorded-under." if may_name_policy else ""
-        out.say(f"No memory request is known for {counted(totals.without_request, 'job')}.{hint}")
+        jobs = counted(totals.without_request, "job")
+        out.say(f"The GiB-hours leave out {jobs} with no known memory request.{hint}")
 
 
 def show_comparison(comparison: Comparison, out: Terminal) -> None:
@@ -117,5 +123,7 @@ def _story(course: Course) -> str:
 
 
 def _range(amounts: Range) -> str:
+    if amounts == ANY:
+        return "not known"
     least, most = (f"{n:,}" if type(n) is int else n != inf and show_amount(n) for n in amounts)
     return f"{least} or more" if not most else f"{least}" if least == most else f"{least} to {most}"

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from lifecycle import Destination, Journal, Policy, Size, events
-from lifecycle.analysis.what_if import what_if
+from lifecycle.analysis.what_if import Totals, what_if
 from lifecycle.journal import logs_of
+from lifecycle.report.what_if import totals_to_json
 
 ROOT = Path(__file__).parents[2]
 TRACE = ROOT.parent / "shared/field/traces/openproblems/full-2022-05-14.tsv"
@@ -73,6 +74,57 @@ def test_an_observed_jobs_own_request_beats_the_policys_defaults():
         log = observe(journal, "1", (16, SUCCESS))
     [course] = what_if(log, Policy(defaults={"memory": "1GiB", "walltime": "1day"})).courses
     assert course.attempts[0][0].memory == Size.parse("16GiB")
+
+
+def test_a_request_that_the_record_leaves_out_is_not_taken_for_none():
+    with Journal.open("memory:") as journal:
+        journal.observe("1")
+        facts = events.OutOfMemory(attempt=1, elapsed="1h"), events.Exited(attempt=2, exit_code=0)
+        journal.record("1", *facts, events.Succeeded())
+        log = logs_of(journal).read("1")
+    totals = Totals()
+    totals.add(what_if(log, Policy(rules=[{"cause": "oom", "memory": "x2"}])))
+    shown = totals_to_json(totals)
+    assert (shown["lost"], shown["maybe_lost"], shown["undetermined"]) == (0, 1, 1)
+    assert (shown["recorded"]["gib_hours"], shown["what_if"]["core_hours"]) == (None, [0, None])
+
+
+def test_naming_the_recording_policy_keeps_the_requests_on_record():
+    with Journal.open("memory:") as journal:
+        log = observe(journal, "1", (16, SUCCESS))
+    small = Policy(defaults={"memory": "1GiB"})
+    assert what_if(log, small, recorded_under=small).cost.gib_hours == (32, 32)
+
+
+def test_an_operator_may_reopen_the_rerun_too():
+    rules = {"rules": [{"cause": "oom", "memory": "x2", "retries": 1}]}
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(**rules), memory="1GiB")
+        for number in (1, 2, 3):
+            journal.map("1")
+            journal.record("1", events.OutOfMemory(attempt=number), events.Reopened())
+        journal.map("1")
+        journal.record("1", events.Exited(attempt=4, exit_code=0))
+        log = logs_of(journal).read("1")
+    assert "succeeded" in what_if(log, Policy(defaults={"cores": 1}, **rules)).verdicts
+
+
+def test_a_job_that_someone_cancelled_is_not_saved():
+    with Journal.open("memory:") as journal:
+        journal.observe("1", memory="1GiB")
+        journal.record("1", events.Stopped(attempt=1), events.Cancelled())
+        log = logs_of(journal).read("1")
+    assert what_if(log, Policy(tools={"*": {"memory": "8GiB"}})).verdicts == ["cancelled"]
+
+
+def test_a_steps_timeout_proves_nothing_of_the_jobs_limit():
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(), walltime="5min")
+        journal.map("1")
+        job = journal.record("1", events.WalltimeExceeded(attempt=1, elapsed="77s"))
+        assert job.reason == "the tool ran out of time after 77 s"
+        comparison = what_if(logs_of(journal).read("1"), Policy(defaults={"cores": 1}))
+    assert comparison.verdicts == ["failed", "succeeded"]
 
 
 @pytest.fixture

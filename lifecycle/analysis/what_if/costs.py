@@ -15,6 +15,10 @@ class Range(NamedTuple):
     def exactly(cls, value: float) -> "Range":
         return cls(value, value)
 
+    @property
+    def is_exact(self) -> bool:
+        return self.least == self.most
+
     def plus(self, other: "Range") -> "Range":
         return Range(self.least + other.least, self.most + other.most)
 
@@ -38,10 +42,11 @@ class Cost(NamedTuple):
     @classmethod
     def of(cls, given: Resources, seconds: Range, delay_seconds: float = 0) -> "Cost":
         hours = seconds.times(1 / 3_600)
+        unknown = ANY if hours.most else ZERO
         return cls(
             Range.exactly(1),
-            hours.times(given.memory.bytes / GIB if given.memory else 0),
-            hours.times(given.cores or 1),
+            hours.times(given.memory.bytes / GIB) if given.memory else unknown,
+            hours.times(given.cores or 1) if given.cores or given.memory else unknown,
             hours.plus(Range.exactly(delay_seconds / 3_600)),
         )
 

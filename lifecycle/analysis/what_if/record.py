@@ -15,9 +15,10 @@ from lifecycle.core.evolve import evolve, fold
 from lifecycle.core.job import Job
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import NO_REQUEST, NOTHING, Request, Resources
+from lifecycle.core.request import NOTHING, Request, Resources
 from lifecycle.core.values import replace
 from lifecycle.core.vocabulary import SYSTEM_CAUSES, Cause, Outcome, Result
+from lifecycle.core.wording import met_another_limit
 from lifecycle.store.logs import Log
 
 _NEAR_LIMIT = 0.98  # recorded run times are rounded, and may leave out the start
@@ -114,7 +115,7 @@ def _bare_ending(outcome: Outcome | None) -> e.Ending:
 
 def with_requests(job: Job, record: Sequence[Happening], policy: Policy) -> list[Happening]:
     """Fill in what the attempts asked for, by walking the policy that made the record."""
-    walker = play.fresh(job, policy, NO_REQUEST)
+    walker = play.fresh(job, policy, asked_of(job, policy))
     filled = list(record)
     for index, run in enumerate(record):
         step = decide_placement(walker, play.WHEN_DUE)
@@ -160,8 +161,10 @@ def evidence(runs: Sequence[Run], policy: Policy) -> tuple[list[Trial], dict[int
         if not (run.ending and (outcome := _as_classified(run, policy))):
             continue
         overcome = any(later.outcome is Result.SUCCEEDED for later in runs[index + 1 :])
-        if outcome in (*SYSTEM_CAUSES, Cause.REJECTED) or (
-            overcome and outcome in (Cause.TOOL_ERROR, Cause.STAGING)
+        if (
+            outcome in (*SYSTEM_CAUSES, Cause.REJECTED)
+            or (overcome and outcome in (Cause.TOOL_ERROR, Cause.STAGING))
+            or (outcome is Cause.WALLTIME and met_another_limit(run.ending, run.given))
         ):
             mishaps[index] = run
             continue

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from lifecycle.analysis.what_if import play, record
 from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Cost, Range
 from lifecycle.analysis.what_if.needs import Trial, possible_ends
-from lifecycle.analysis.what_if.record import Refused, Run
+from lifecycle.analysis.what_if.record import Happening, Refused, Run
 from lifecycle.core import events as e
 from lifecycle.core.decide import Step, decide, decide_placement
 from lifecycle.core.job import Job
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.place import AskMapper, outages_at
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import NO_REQUEST, Resources
+from lifecycle.core.request import Resources
 from lifecycle.core.units import MAX_DURATION
 from lifecycle.core.vocabulary import Cause, Outcome
 from lifecycle.store.logs import Log
@@ -60,48 +60,59 @@ class Comparison(NamedTuple):
 
 def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -> Comparison:
     job, happened = log.job, record.happenings(log)
-    asked = record.asked_of(job, policy)
     if recorded_under and job.created.policy is None:
-        happened, asked = record.with_requests(job, happened, recorded_under), NO_REQUEST
+        happened = record.with_requests(job, happened, recorded_under)
     runs = [run for run in happened if isinstance(run, Run)]
     attempts = tuple((run.given, run.outcome) for run in runs)
     cost = reduce(Cost.plus, (run.cost for run in runs), Cost())
     recorded = Course(_verdict(job), job.reason, attempts, cost)
 
-    rerun, cost, parted = _follow(play.fresh(job, policy, asked), happened)
-    goes_further = job.verdict and rerun.phase in UNPLACED
-    if not (parted or goes_further):
+    rerun, cost, rest = _follow(play.fresh(job, policy, record.asked_of(job, policy)), happened)
+    goes_further = job.verdict and (rerun.phase in UNPLACED or _is_stuck(job, rerun))
+    if not (rest or goes_further):
         return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)])
-    explorer = _Explorer(policy, runs)
-    courses = list(islice(explorer.courses(rerun, cost, explorer.trials), MAX_COURSES + 1))
+    reopenings = sum(isinstance(happening, e.Reopened) for happening in rest)
+    explored = _Explorer(job, policy, runs).courses(rerun, cost, reopenings)
+    courses = list(islice(explored, MAX_COURSES + 1))
     if len(courses) > MAX_COURSES:
         courses = _untold(rerun, cost, f"it could go in more than {MAX_COURSES} ways")
-    if recorded.verdict in (UNFINISHED, e.Cancelled.tag):  # it may not have got that far
-        courses.append(_course(rerun, cost)._replace(verdict=recorded.verdict))
+    if recorded.verdict in (UNFINISHED, e.Cancelled.tag):  # it may have got anywhere on the way
+        courses = [
+            course._replace(verdict=recorded.verdict, reason=None)
+            for course in (*courses, _course(rerun, cost))
+        ]
     return Comparison(job.id, job.tool, recorded, courses)
 
 
-def _follow(job: Job, happened: Sequence[record.Happening]) -> tuple[Job, Cost, bool]:
-    """Go along with the record, and tell whether the rerun parted from it before either ended."""
+def _follow(job: Job, happened: Sequence[Happening]) -> tuple[Job, Cost, Sequence[Happening]]:
+    """Go along with the record, and return the rest of it from where the rerun parts from it."""
     cost = Cost()
-    for happening in happened:
+    for index, happening in enumerate(happened):
         if isinstance(happening, e.Event):
             job = decide(job, happening, play.START).job
-        elif job.verdict:
-            break
         elif isinstance(happening, Refused):
-            if _question(job) != _question(happening.before):
-                return job, cost, True
+            if job.verdict or _question(job) != _question(happening.before):
+                return job, cost, happened[index:]
             job = decide(job, e.Abandoned(reason="the same answer is refused"), play.START).job
         elif (placed := _placed_as(job, happening)) is None:
-            return job, cost, True
+            return job, cost, happened[index:]
         else:
             job, run = placed, happening._replace(delay_seconds=0)
             if run.ending and run.outcome:
                 job = play.ended(job, run.ending, run.outcome, run.seconds or 0, run.queued_seconds)
                 run = run._replace(delay_seconds=play.delay_seconds(job))
             cost = cost.plus(run.cost)
-    return job, cost, False
+    return job, cost, ()
+
+
+def _is_stuck(recorded: Job, rerun: Job) -> bool:
+    """Tell whether a rule could not grow an amount that the job had, and its record leaves out."""
+    failed = rerun.verdict
+    if recorded.created.policy or not (isinstance(failed, e.Failed) and failed.passed_over):
+        return False
+    given = _given(rerun)
+    amounts: dict[str | None, object] = {Cause.OOM: given.memory, Cause.WALLTIME: given.walltime}
+    return amounts.get(failed.cause, True) is None
 
 
 def _question(job: Job) -> object:
@@ -126,28 +137,33 @@ def _placed_as(job: Job, run: Run) -> Job | None:
 
 
 class _Explorer:
-    def __init__(self, policy: Policy, runs: Sequence[Run]) -> None:
-        self.runs = runs
+    def __init__(self, recorded: Job, policy: Policy, runs: Sequence[Run]) -> None:
+        self.recorded, self.runs = recorded, runs
         self.trials, self.mishaps = record.evidence(runs, policy)
         texts = (str(text) for _, rule in policy.all_rules() for text in (rule.when, rule.delay))
         self.timing_decides = any("seconds_" in text for text in texts)
 
-    def courses(self, job: Job, cost: Cost, trials: Sequence[Trial]) -> Iterator[Course]:
-        pending = [(job, cost, trials)]
+    def courses(self, job: Job, cost: Cost, reopenings: int) -> Iterator[Course]:
+        pending = [(job, cost, self.trials, reopenings)]
         while pending:
-            job, cost, trials = pending.pop()
+            job, cost, trials, reopenings = pending.pop()
             step = decide_placement(job, play.WHEN_DUE)
             if isinstance(step, AskMapper):
                 yield from _untold(job, cost, f"it comes to the mapper {step.mapper}")
-            elif (job := step.job).verdict or job.destination is None:
+            elif _is_stuck(self.recorded, job := step.job):
+                yield from _untold(job, cost, "the records do not say what it asked for")
+            elif job.verdict or job.destination is None:
                 yield _course(job, cost)
+                if reopenings and isinstance(job.verdict, e.Failed):  # someone did, on record
+                    reopened = decide(job, e.Reopened(), play.START).job
+                    pending.append((reopened, cost, trials, reopenings - 1))
             else:
                 ends = [(end, [*trials, end]) for end in possible_ends(trials, _given(job))]
                 ends += [(mishap, list(trials)) for mishap in self._mishaps(job, job.destination)]
                 for end, known in ends:
                     for after in self._after(job, end):
                         more = Cost.of(end.given, end.seconds, play.delay_seconds(after))
-                        pending.append((after, cost.plus(more), known))
+                        pending.append((after, cost.plus(more), known, reopenings))
 
     def _after(self, job: Job, end: Trial) -> Iterator[Job]:
         for seconds in set(end.seconds if self.timing_decides else end.seconds[:1]):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lifecycle.analysis.what_if.costs import ZERO, Cost, Range
+from lifecycle.analysis.what_if.costs import ANY, ZERO, Cost, Range
 from lifecycle.analysis.what_if.rerun import Comparison
 from lifecycle.core.events import Succeeded
 
@@ -14,8 +14,15 @@ class Totals:
         self.jobs = self.undetermined = self.without_request = self.recorded_succeeded = 0
         self.succeeded = ZERO
         self.recorded = self.rerun = Cost()
+        self.counted = [0] * len(Cost._fields)  # the jobs in each total
         self.changes: Counter[str] = Counter()
         self.named: dict[str, list[Comparison]] = {"saved": [], "lost": []}
+
+    def known(self, cost: Cost) -> Cost:
+        """Return the totals, but no zero for one that no job could be counted in."""
+        return Cost._make(
+            part if n or not self.jobs else ANY for n, part in zip(self.counted, cost, strict=True)
+        )
 
     def add(self, comparison: Comparison) -> None:
         recorded, verdicts = comparison.recorded, comparison.verdicts
@@ -25,11 +32,20 @@ class Totals:
         self.recorded_succeeded += recorded.verdict == Succeeded.tag
         succeeds = Range(int(verdicts == [Succeeded.tag]), int(Succeeded.tag in verdicts))
         self.succeeded = self.succeeded.plus(succeeds)
-        self.recorded = self.recorded.plus(recorded.cost)
-        self.rerun = self.rerun.plus(comparison.cost)
+        # What the record does not tell is left out on both sides.
+        known = [was.is_exact for was in recorded.cost]
+        self.recorded = self.recorded.plus(_only(known, recorded.cost))
+        self.rerun = self.rerun.plus(_only(known, comparison.cost))
+        self.counted = [
+            count + is_known for count, is_known in zip(self.counted, known, strict=True)
+        ]
         self.changes[change := change_of(comparison)] += 1
         if change in self.named and len(self.named[change]) < _MAX_NAMED:
             self.named[change].append(comparison)
+
+
+def _only(known: list[bool], cost: Cost) -> Cost:
+    return Cost._make(part if keep else ZERO for keep, part in zip(known, cost, strict=True))
 
 
 def change_of(comparison: Comparison) -> str:
