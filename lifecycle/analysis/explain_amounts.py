@@ -69,6 +69,8 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
                     origin = f"by {event.rule}: {step.removeprefix(f'{resource} ')}"
         elif isinstance(event, e.Mapped):
             given = getattr(event.destination.resources, resource)
+            if previous and previous.number == event.attempt:  # a revision
+                previous = job.attempt(event.attempt - 1)
             had = getattr(previous.resources, resource) if previous else None
             if given is not None:
                 if not governed:

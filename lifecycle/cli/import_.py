@@ -97,6 +97,9 @@ def _records(
 
 
 def _remarks(stored: Stored) -> Iterator[str]:
+    if stored.nameless:
+        jobs = counted(stored.nameless, "waiting job")
+        yield f"Left for a later import, since PBS has not named them yet: {jobs}."
     if stored.renamed:
         yield f"{_some(stored.renamed)} named so because another job has the source's id."
     if stored.incomplete:

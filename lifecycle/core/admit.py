@@ -53,6 +53,9 @@ def admit(job: Job, event: e.Event) -> bool:
             return bool(job.waived_by(event))
         case e.Blocked():
             return event != job.blocked and job.phase in UNPLACED
+        case e.Mapped() if (attempt := job.attempt(event.attempt)) and attempt.destination:
+            # A scheduler may move or resize what it has, and a host that we observe says so.
+            return not attempt.is_over and attempt.destination != event.destination
         case e.Declared():
             return bool(_undeclared(job, event)) or (
                 event.last and event.direction in job.files.open

@@ -7,7 +7,7 @@ from lifecycle.core.errors import PolicyError, quoted, suggestion
 from lifecycle.core.events import Blocked, Failed, Mapped
 from lifecycle.core.fit import excess, is_open_to, misfit, wrong_kind
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import NOTHING, refuse_zero
+from lifecycle.core.request import NOTHING, Resources, refuse_zero
 from lifecycle.core.standing import Standing, placement_variables
 from lifecycle.core.templates import render
 from lifecycle.core.units import show
@@ -128,9 +128,14 @@ def _completed(answer: Destination, declared: Destination) -> Destination:
         env=FrozenMap(declared.env | answer.env),
         rules=answer.rules + tuple(rule for rule in declared.rules if rule not in answer.rules),
         preemptible=answer.preemptible or declared.preemptible,
-        max=answer.max.under(declared.max),
+        max=_tighter(answer.max, declared.max),
         mapper=None,
     )
+
+
+def _tighter(one: Resources, other: Resources) -> Resources:
+    both = one.under(other)
+    return replace(both, **{name: min(most, getattr(both, name)) for name, most in one.amounts()})
 
 
 def _hosts_choice(

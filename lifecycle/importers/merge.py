@@ -16,6 +16,7 @@ from lifecycle.core.admit import admit
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.evolve import evolve
 from lifecycle.core.job import Job
+from lifecycle.core.policy import Destination
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause, Phase, Result
 from lifecycle.importers.history import At, alike
 from lifecycle.store.logs import Log
@@ -176,10 +177,25 @@ def _news(old: Job, found: Log, numbers: dict[int, int]) -> Iterator[tuple[At, e
             if retry and number > old.standing.attempt:
                 yield retry
                 retry = None
-            yield at, attrs.evolve(event, attempt=number)  # type: ignore[misc]
             known = old.attempt(number)
+            if isinstance(event, e.Mapped) and known and known.destination:
+                if _progress(found.job.attempt(own)) <= _progress(known):
+                    continue
+                event = _revised(event, known.destination)
+            yield at, attrs.evolve(event, attempt=number)  # type: ignore[misc]
             if isinstance(event, e.Ending) and known and known.outcome is Cause.UNKNOWN:
                 yield from _explanation(at, event, number)
+
+
+def _progress(attempt: Attempt | None) -> tuple[bool, ...]:
+    """Only a record from later in an attempt's life may revise where it ran, and with what."""
+    return (attempt.is_over, attempt.started, bool(attempt.external_id)) if attempt else ()
+
+
+def _revised(mapped: e.Mapped, was: Destination) -> e.Mapped:
+    now = mapped.destination
+    whole = attrs.evolve(now, id=now.id or was.id, resources=was.resources.under(now.resources))
+    return attrs.evolve(mapped, destination=whole)
 
 
 def _explanation(at: At, ending: e.Ending, number: int) -> Iterator[tuple[At, e.Event]]:

@@ -215,6 +215,7 @@ class _Job:
         run = self._open(record.start)
         self._runs[-1] = run._replace(
             destination=record.destination or run.destination,
+            submitted_at=run.submitted_at or (self.created if run.number == 1 else None),
             started=run.started or bool(record.kind == "S" or record.start or record.nodes),
             started_at=record.start or run.started_at,
             nodes=record.nodes or run.nodes,

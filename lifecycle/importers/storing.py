@@ -24,6 +24,7 @@ class Stored:
     added: int = 0
     extended: int = 0
     unchanged: int = 0
+    nameless: int = 0  # left for a later import
     renamed: list[str] = Factory(list)  # added under these ids, since other jobs have their own
     incomplete: list[str] = Factory(list)  # their earlier attempts came too late to be appended
     refused: list[str] = Factory(list)  # every id that they could take is another job's
@@ -32,6 +33,7 @@ class Stored:
         self.added += other.added
         self.extended += other.extended
         self.unchanged += other.unchanged
+        self.nameless += other.nameless
         self.renamed += other.renamed
         self.incomplete += other.incomplete
         self.refused += other.refused
@@ -74,6 +76,11 @@ class _Plan:
         fits = [fit for id in ids if rows[id] and (fit := self._fit(id, rows[id], found))]
         if fits:
             self._extend(*min(fits, key=lambda fit: fit[1].too_early + len(fit[1].entries)))
+        elif format == "pbs" and not (
+            history.tool or any(r.started or r.ending for r in history.runs)
+        ):
+            # Its name and owner come with its start, and a log's beginning cannot be revised.
+            self.stored.nameless += 1
         elif free := next((id for id in ids if not rows[id]), None):
             self.ids.add(free)
             self.appends.append(self._logs.prepare(None, *to_log(history, free, format)))
