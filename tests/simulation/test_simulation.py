@@ -13,7 +13,7 @@ from functools import partial
 
 import pytest
 
-from lifecycle import Handler, Journal, StoreError, events
+from lifecycle import Handler, Journal, LifecycleError, StoreError, events
 from lifecycle.actions import Release
 from lifecycle.testing import simulate
 from lifecycle.testing.simulation.schedulers import Cluster
@@ -44,6 +44,19 @@ def test_a_seed_repeats_its_run_and_leaves_nothing_behind(caplog):
     first, again, other = (simulate(seed, jobs=40, audit_every=40) for seed in (1, 1, 2))
     assert first == again != other
     assert (threading.active_count(), caplog.messages) == (threads, [])
+
+
+def test_it_finds_the_race_in_which_a_handler_asks_the_wrong_machine(monkeypatch):
+    monkeypatch.setattr(Handler, "_can_reach", lambda *_: True)
+    with pytest.raises(AssertionError, match=r"it is failed after|while it ran|ran twice"):
+        for seed in range(100):
+            simulate(seed, jobs=200, audit_every=200)
+
+
+@pytest.mark.parametrize("size", [{"jobs": 0}, {"audit_every": 0}])
+def test_a_run_that_could_check_nothing_is_refused(size):
+    with pytest.raises(LifecycleError, match="1 or more"):
+        simulate(0, **size)
 
 
 def find_without_claiming(self, job, action):

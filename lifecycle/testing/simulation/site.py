@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
-from lifecycle.core.errors import StoreError, UnknownJob
+from lifecycle.core.errors import LifecycleError, StoreError, UnknownJob
 from lifecycle.core.events import CancelRequested, Event
 from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Result
@@ -39,6 +39,8 @@ def simulate(seed: int, *, jobs: int = 100, audit_every: int = 1) -> Counter[str
     The schedulers judge every job, and one log in *audit_every* is also held to the invariants.
     An AssertionError gives the call that repeats the run.
     """
+    if min(jobs, audit_every) < 1:
+        raise LifecycleError("simulate: jobs and audit_every must be 1 or more.")
     site = _Site(seed, jobs)
     logger = logging.getLogger("lifecycle")
     logger.addFilter(site)
