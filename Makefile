@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 ENV := $(VENV)/installed
 # Where the targets for real systems install them.
 REAL := .real
+APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive \
+	apt-get -qq -o DPkg::Lock::Timeout=600
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 

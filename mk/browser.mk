@@ -1,12 +1,10 @@
 # The pages of `replay --html`, in headless Chromium. Set CHROMIUM and CHROMEDRIVER to use your own.
-BROWSER_APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive \
-	apt-get -qq -o DPkg::Lock::Timeout=600
 SELENIUM := $(REAL)/selenium
 
 .PHONY: install-browser test-browser picture
 install-browser: $(ENV)
-	command -v $${CHROMEDRIVER:-chromedriver} >/dev/null || { $(BROWSER_APT) update && \
-		$(BROWSER_APT) install -y --no-install-recommends chromium chromium-driver fonts-dejavu-core; }
+	command -v $${CHROMEDRIVER:-chromedriver} >/dev/null || { $(APT) update && \
+		$(APT) install -y --no-install-recommends chromium chromium-driver fonts-dejavu-core; }
 	test -d $(SELENIUM)/selenium || \
 		$(BIN)/pip install --quiet --disable-pip-version-check --target $(SELENIUM) 'selenium>=4.20'
 

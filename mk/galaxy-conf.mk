@@ -1,5 +1,4 @@
 # Compares our reading of a job_conf with Galaxy's own code, which gets no network.
 .PHONY: test-galaxy-conf
 test-galaxy-conf: $(REAL)/galaxy/installed
-	unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
-		$(REAL)/galaxy/venv/bin/pytest -q tests/real/galaxy_conf
+	tests/real/offline $(REAL)/galaxy/venv/bin/pytest -q tests/real/galaxy_conf

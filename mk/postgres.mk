@@ -1,12 +1,10 @@
 # The tests start their own servers from these packages, in temporary folders.
-POSTGRES_APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive \
-	apt-get -qq -o DPkg::Lock::Timeout=600
 
 .PHONY: install-postgres test-postgres
 install-postgres:
 	ls /usr/lib/postgresql/*/bin/initdb /usr/sbin/pgbouncer >/dev/null 2>&1 || { \
-		$(POSTGRES_APT) update && \
-		$(POSTGRES_APT) install -y --no-install-recommends postgresql pgbouncer; }
+		$(APT) update && \
+		$(APT) install -y --no-install-recommends postgresql pgbouncer; }
 
 test-postgres: $(ENV) install-postgres
 	$(BIN)/pytest -q tests/real/postgres

@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 from lifecycle.admin.export import read_export, write_export
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
 from lifecycle.journal import Journal, logs_of
+from lifecycle.store.durable import sync_directory
 from lifecycle.store.logs import Log, Logs
 
 # One transaction: short enough not to hold up the handlers.
@@ -40,7 +41,7 @@ def save_export(logs: Iterable[Log], path: Path) -> int:
                 count = write_export(logs, stream)
             file.flush()
             os.fsync(descriptor)
-        _sync_directory(path.parent)
+        sync_directory(path.parent)
     except BaseException as error:
         path.unlink(missing_ok=True)
         if isinstance(error, OSError):
@@ -106,11 +107,3 @@ def _coded(path: Path, file: IO[bytes], mode: str) -> AbstractContextManager[Any
     if path.suffix.lower() == ".gz":
         return gzip.GzipFile(fileobj=file, filename="", mode=mode, compresslevel=6)
     return nullcontext(file)
-
-
-def _sync_directory(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -22,6 +22,7 @@ from lifecycle.core import events as e
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
+from lifecycle.store.durable import sync_directory
 from lifecycle.store.plain import Plain
 
 _FORMAT = 1
@@ -143,7 +144,7 @@ class Spool:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            _sync(self.directory)
+            sync_directory(self.directory)
         except OSError as error:
             raise LifecycleError(f"{path} cannot be written: {error.strerror}.") from None
 
@@ -154,21 +155,13 @@ class Spool:
 def _make_private(directory: Path) -> None:
     with suppress(FileExistsError):
         directory.mkdir(mode=0o700, parents=True)
-        _sync(directory.parent)
+        sync_directory(directory.parent)
     status = directory.stat()
     if status.st_uid != os.geteuid() or status.st_mode & 0o022:
         raise LifecycleError(
             f"{directory} holds commands that the hooks run, and another user can write to it. "
             "Give it to the hooks' user, with mode 700, and run this as that user."
         )
-
-
-def _sync(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _lock(descriptor: int, byte: int) -> bool:
