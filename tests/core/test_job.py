@@ -1,0 +1,38 @@
+from lifecycle import events as e
+from tests.core.story import RETRY_ABORTS, after, governed, observed
+
+
+def test_a_tool_is_told_about_its_attempt_in_whole_units_rounded_up():
+    job = governed(memory="1025K", walltime="1500ms", cores=4, gpus=0).maps()
+    assert job.variables(1) == {
+        "LIFECYCLE_JOB": "42",
+        "LIFECYCLE_ATTEMPT": "1",
+        "LIFECYCLE_DESTINATION": "local",
+        "LIFECYCLE_MEMORY_MIB": "2",
+        "LIFECYCLE_WALLTIME_SECONDS": "2",
+        "LIFECYCLE_CORES": "4",
+        "LIFECYCLE_GPUS": "0",
+    }
+
+
+def test_of_what_was_not_asked_for_it_is_told_only_that_it_has_a_core():
+    told = {"LIFECYCLE_JOB": "42", "LIFECYCLE_ATTEMPT": "3", "LIFECYCLE_CORES": "1"}
+    assert observed().variables(3) == told
+
+
+def test_a_live_attempt_or_its_stray_ties_the_job_to_its_machine():
+    job = governed(RETRY_ABORTS).maps().claims(host="h")
+    assert job.host == "h"
+    assert job.hears(e.Aborted).host is None
+    assert job.hears(e.FoundAlive, external_id="9").maps().host == "h"
+
+
+def test_a_job_wakes_for_the_earliest_of_its_waits():
+    job = governed("rules = [{ cause = 'oom', delay = '1min' }]").maps()
+    assert job.wake_at is None
+    assert job.hears(e.Acquired, resource="r").hears(e.OutOfMemory).wake_at == after(60)
+    assert job.hears(e.ReleaseFailed, resource="r").wake_at == after(5)
+
+
+def test_a_job_prints_on_one_short_line():
+    assert repr(governed().runs().job) == "<Job '42' running, attempts: 1>"
