@@ -19,6 +19,7 @@ destinations.big = { reserved = true, params = { cpus = "{cores or 1}" } }
 destinations.other = { reserved = true, mapper = "second" }
 """
 TOO_SMALL = "memory 8 GiB is above its max.memory of 4 GiB"
+ABOVE_DECLARED = "memory 17 GiB is above its max.memory of 16 GiB"
 DRAINED = "it is unavailable (drained), and takes the job once it is back"
 
 
@@ -183,8 +184,9 @@ def test_a_host_may_choose_what_the_policy_has_never_heard_of():
     ("answer", "why"),
     [
         ({"resources": {"cores": 9}}, "cores 9 is above limits.cores of 8"),
-        ({"resources": {"memory": "17G"}}, "memory 17 GiB is above its max.memory of 16 GiB"),
-        ({"max": {"gpus": 0}, "resources": {"gpus": 1}}, "gpus 1 is above its max.gpus of 0"),
+        ({"resources": {"memory": "17G"}}, ABOVE_DECLARED),
+        ({"max": {"memory": "4G"}}, TOO_SMALL),
+        ({"max": {"memory": "1T"}, "resources": {"memory": "17G"}}, ABOVE_DECLARED),
         ({"resources": {"cores": 0}}, "cores is zero"),
         (
             {"preemptible": True},

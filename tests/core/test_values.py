@@ -1,0 +1,80 @@
+import copy
+import pickle
+
+import pytest
+
+from lifecycle import PolicyError
+from lifecycle.core import values as v
+from lifecycle.core.errors import DamagedLog, quoted, suggestion
+from lifecycle.core.wording import counted
+from tests.core.story import refusal
+
+NO_COUNT = "is not a count. Write a whole number, like 3."
+UNSTORABLE = "cannot be stored. Write it as text, in quotes."
+
+
+@pytest.mark.parametrize(
+    ("convert", "value", "problem"),
+    [
+        *((v.count, it, f"{it} {NO_COUNT}") for it in (-1, 2**31, True, 3.0)),
+        (v.flag, 1, "1 is neither true nor false."),
+        (v.texts, ["a", 3], "[1]: 3 is not text. Put it in quotes."),
+        (v.table, [], "[] is not a table of keys and values."),
+        (v.table, {1: 2}, "the key 1 is not text. Put it in quotes."),
+        (v.text_table, v.FrozenMap({"a.b": True}), '"a.b": True is not text. Put it in quotes.'),
+        (v.data_table, {"a": {"b": [float("nan")]}}, f"a.b[0]: nan {UNSTORABLE}"),
+        (v.data_table, {"a": -(2**63)}, f"a: {-(2**63)} {UNSTORABLE}"),
+    ],
+)
+def test_nothing_is_coerced(convert, value, problem):
+    assert refusal(convert, value) == problem
+
+
+def test_what_is_allowed_is_kept_as_plain_data():
+    assert [v.count(0), v.count(2**31 - 1)] == [0, 2**31 - 1]
+    assert v.texts({*"dbca"}) == (*"abcd",)
+    assert v.text_table({"N": 3}) == {"N": "3"}
+    assert v.data_table({"a": (None, 2**63 - 1, 0.5, "b")}) == {"a": [None, 2**63 - 1, 0.5, "b"]}
+
+
+@pytest.mark.parametrize("wrap", [lambda it: [it], lambda it: {"a": it}])
+def test_params_nest_twenty_levels_deep(wrap):
+    value = 1
+    for _ in range(18):
+        value = wrap(value)
+    assert v.data_table({"p": value}) == {"p": value}
+    assert refusal(v.data_table, {"p": wrap(value)}).endswith(
+        ": this is nested deeper than the limit of 20."
+    )
+
+
+def test_a_frozen_map_can_be_hashed_and_copied_but_not_changed():
+    table = v.data_table({"a": 1, "b": [2]})
+    assert {table} == {copy.deepcopy(table)}
+    assert hash(table) != hash(v.data_table({"a": 2, "b": [2]}))
+    for change in (table.__setitem__, table.setdefault):
+        with pytest.raises(TypeError, match=r"^this mapping cannot be changed: .* dict\(\)$"):
+            change("c", 3)
+
+
+def test_a_users_value_is_quoted_short_and_on_one_line():
+    assert (quoted("a\nb"), quoted(["a"])) == ('"a\\nb"', "['a']")
+    assert (quoted("x" * 80), quoted("x" * 81)) == (f'"{"x" * 80}"', f'"{"x" * 77}..."')
+    assert v.key_path("x*" * 500) == f'"{"x*" * 500}"'
+
+
+def test_a_suggestion_is_the_nearest_name_or_else_the_first_twenty():
+    assert suggestion("CORE", ["gpus", "cores"]) == 'Did you mean "cores"?'
+    listed = ", ".join(map(str, range(20)))
+    assert suggestion("x", range(20)) == f"Choose from {listed}."
+    assert suggestion("x", range(21)) == f"Choose from {listed}, ..."
+
+
+def test_an_error_survives_the_way_to_another_process():
+    for error in (PolicyError("why", "where"), DamagedLog("42", "why")):
+        assert pickle.loads(pickle.dumps(error)).args == error.args
+        assert str(type(error)(*error.args)) == str(error)
+
+
+def test_counts_have_their_plural():
+    assert [counted(1, "job"), counted(2000, "job")] == ["1 job", "2,000 jobs"]
