@@ -76,3 +76,8 @@ def test_leftovers_tie_the_job_to_their_machine_until_the_last_is_gone():
     assert job.hears(e.Waived).host is None
     job.hears(e.Released, resource="brief")
     assert job.hears(e.Acquired, resource="brief", host="h").host is None
+
+
+def test_a_release_that_arrives_first_leaves_the_other_debts():
+    job = holding().hears(e.Released, resource="brief").hears(e.Acquired, resource="brief")
+    assert job.hears(e.Aborted).owed == [(1, "n1", "scratch")]

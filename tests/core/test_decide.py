@@ -1,6 +1,8 @@
+from datetime import timedelta
+
 import pytest
 
-from lifecycle import InvalidFact, actions
+from lifecycle import Destination, InvalidFact, actions
 from lifecycle import events as e
 from lifecycle.core.request import Request
 from tests.core.story import RETRY_ABORTS, after, governed, observed, policy
@@ -122,7 +124,8 @@ def test_what_never_arrived_is_sent_again_after_a_second_doubling_up_to_five_min
     job, now = governed().maps(), 0
     for wait in [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]:
         job.claims(f"t{now}").hears(e.NotSubmitted, token=f"t{now}", message="timed out")
-        assert (job.wake_at, job.reason) == (after(now := now + wait), "timed out")
+        now += wait
+        assert (job.wake_at, job.reason) == (after(now), "timed out")
         assert job.at(now).todo == [actions.Submit(attempt=1, destination=job.destination)]
 
 
@@ -154,3 +157,48 @@ def test_it_keeps_the_amounts_once_an_attempt_has_run_and_what_a_rule_has_set():
 def test_a_policy_with_the_same_defaults_revises_nothing():
     [changed] = governed().hears(e.PolicyChanged, policy=policy(RETRY_ABORTS)).new
     assert changed.tag == "policy_changed"
+
+
+def test_it_keeps_what_the_job_asked_even_if_that_was_the_old_default():
+    job = governed(OLD, memory="3G").hears(e.PolicyChanged, policy=policy(NEW))
+    assert job.hears(e.PolicyChanged, policy=policy(OLD)).next_request == Request(
+        memory="3G", cores=1, env={"A": "old"}, preemptible="either"
+    )
+    job = governed(OLD, env={"B": "own"}).hears(e.PolicyChanged, policy=policy(NEW))
+    assert job.next_request.env == {"A": "new", "B": "own"}
+
+
+def test_what_is_spent_stays_spent_under_a_new_policy():
+    job = governed("rules = [{ cause = 'oom', retries = 1 }]").ends(e.OutOfMemory)
+    job.hears(e.PolicyChanged, policy=policy("rules = [{ cause = 'oom', retries = 3 }]"))
+    assert job.retries_left["oom"] == 2
+
+
+@pytest.mark.parametrize(
+    ("elapsed", "words"), [(29, "after 29 min"), (30, "at 1 h"), (61, "at 1 h")]
+)
+def test_a_timeout_well_before_the_attempts_limit_does_not_blame_that_limit(elapsed, words):
+    job = governed(walltime="1h").ends(e.WalltimeExceeded, elapsed=timedelta(minutes=elapsed))
+    assert job.reason == f"the tool ran out of time {words}"
+
+
+def test_reopening_renews_the_budgets_and_the_attempt_limit():
+    job = governed(
+        "limits.attempts = 3\nrules = [{ cause = 'oom', retries = 1 }, { cause = 'aborted' }]"
+    )
+    left = job.retries_left
+    assert job.ends(e.OutOfMemory).ends(e.OutOfMemory).hears(e.Reopened).retries_left == left
+
+
+def test_what_a_retry_asked_of_its_attempt_does_not_bind_a_reopened_job():
+    text = """
+    rules = [{ cause = "oom", memory = "x2", elsewhere = true }]
+    destinations = { a = {}, b = {} }
+    """
+
+    def reopened():
+        job = governed(text, memory="4G").ends(e.OutOfMemory).maps(unavailable={"b": "down"})
+        return job.hears(e.Aborted).hears(e.Reopened)
+
+    assert reopened().maps().destination.id == "a"
+    assert reopened().maps(choice=Destination(id="x", resources={"memory": "4G"})).phase == "mapped"

@@ -17,12 +17,24 @@ MANUAL = (Path(__file__).parents[2] / "docs/states.md").read_text()
 UNSAID = {
     **dict.fromkeys(["inferred", "optional", "last", "open_files", "by_host", "elsewhere"], False),
     **dict.fromkeys(["nodes", "files", "command", "inputs", "outputs", "optional_outputs"], ()),
-    **{"steps": (), "avoid_nodes": (), "labels": {}, "passed_over": {}, "outgrown": Resources()},
-    **{"direction": "out", "try_number": 1, "needed": True, "tool": "", "asked": Request()},
-    **{"Aborted.cause": "aborted", "Created.request": Request()},
+    "steps": (),
+    "avoid_nodes": (),
+    "labels": {},
+    "passed_over": {},
+    "outgrown": Resources(),
+    "direction": "out",
+    "try_number": 1,
+    "needed": True,
+    "tool": "",
+    "asked": Request(),
+    "Aborted.cause": "aborted",
+    "Created.request": Request(),
     **dict.fromkeys(["Acquired.node", "Released.node", "ReleaseFailed.node"], ""),
 }
-ACTIONS = [getattr(actions, name) for name in "Map Submit Find Watch Kill Stage Release".split()]
+ACTIONS = [
+    getattr(actions, name)
+    for name in ["Map", "Submit", "Find", "Watch", "Kill", "Stage", "Release"]
+]
 
 
 def test_tags_are_those_of_the_manual():

@@ -255,3 +255,48 @@ def test_times_that_are_not_known_are_none_and_zero_to_an_expression():
     assert (attempt.time_queued, attempt.time_run) == (None, None)
     assert attempt.evidence()["seconds_running"] == attempt.evidence()["seconds_since_queued"] == 0
     assert governed().ends(e.Aborted, elapsed=timedelta(1)).last.time_queued is None
+
+
+def test_abandoning_completes_a_cancel_but_does_not_stand_for_killing_a_stray():
+    job = governed().runs().hears(e.Submitted, external_id="7").hears(e.CancelRequested)
+    assert job.hears(e.Abandoned, reason="r").last.outcome == "cancelled"
+    assert job.ignores(e.Abandoned, reason="r")
+    assert job.hears(e.Stopped, external_id="7").phase == "cancelled"
+
+
+def test_an_ending_settles_a_stray_whose_attempt_never_learnt_its_id():
+    job = governed().maps().claims().hears(e.Aborted).hears(e.FoundAlive, external_id="7")
+    assert job.hears(e.Stopped, external_id="7").settled
+
+
+def test_a_host_may_revise_an_observed_attempts_destination_until_it_ends():
+    moved = {"attempt": 1, "destination": Destination(id="there")}
+    job = observed().hears(e.Mapped, attempt=1, destination=HERE)
+    assert job.ignores(e.Mapped, attempt=1, destination=HERE)
+    assert job.hears(e.Mapped, **moved).destination.id == "there"
+    assert job.hears(e.Aborted).ignores(e.Mapped, attempt=1, destination=HERE)
+
+
+def test_a_job_adopted_before_it_is_submitted_takes_its_submission():
+    job = observed().hears(e.Mapped, attempt=1, destination=HERE)
+    job.hears(e.PolicyChanged, policy=policy()).claims()
+    assert job.hears(e.Submitted, external_id="9").phase == "queued"
+
+
+def test_a_job_adopted_before_it_is_placed_gets_the_policys_request():
+    job = observed().hears(e.PolicyChanged, policy=policy("defaults.memory = '1G'"))
+    assert job.next_request.memory == gib(1)
+
+
+def test_a_cancel_is_what_holds_an_observed_job_that_was_blocked():
+    job = observed().hears(e.Blocked, reasons={"d": "full"}).hears(e.CancelRequested)
+    assert (job.phase, job.reason) == ("cancelling", None)
+
+
+@pytest.mark.parametrize("gone", [False, True])
+def test_late_news_of_a_stray_is_not_taken_for_the_submission_in_doubt(gone):
+    job = withdrawn().at(1).claims("t2").hears(e.Submitted, external_id="7", token="t1")
+    if gone:
+        job.hears(e.Stopped, external_id="7")
+    job.hears(e.Started, external_id="7")
+    assert (job.phase, job.last.external_id) == ("submitting", None)

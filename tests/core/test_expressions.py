@@ -18,6 +18,10 @@ def test_every_name_that_may_be_written_is_one_that_is_given():
     [
         ("1 +", f"is not an expression: invalid syntax. {AS_IN_PYTHON}"),
         ("'\ud800'", f"is not an expression: it holds a forbidden character. {AS_IN_PYTHON}"),
+        (
+            "[1 2]",
+            f"is not an expression: invalid syntax. Perhaps you forgot a comma. {AS_IN_PYTHON}",
+        ),
         ("TRUE", 'uses the unknown name "TRUE". Did you mean "True"?'),
         ("false", 'uses the unknown name "false". Did you mean "False"?'),
         ("none", 'uses the unknown name "none". Did you mean "None"?'),
@@ -80,3 +84,9 @@ def test_a_template_that_cannot_work_says_why():
         '"{chr(0)}" has no value: it gives a character that cannot be passed to a job.'
     )
     assert render("{'X'}", {}) == "X"
+    assert [render(brace * 2, {}) for brace in "{}"] == [*"{}"]
+
+
+def test_a_conditional_takes_the_branch_that_its_test_chooses():
+    either = Expression("cores if attempt > 1 else gpus")
+    assert [either.evaluate({"attempt": n, "cores": 8, "gpus": 0}) for n in (1, 2)] == [0, 8]

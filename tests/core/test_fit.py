@@ -78,6 +78,7 @@ def test_a_job_does_not_return_to_a_fixed_amount_that_it_outgrew():
         ("a.max.memory = '5G', b.max = { memory = '9G', cores = 1 }", 5),
         ("a.max.memory = '5G', b.reserved = true", 5),
         ("a.max.memory = '5G', b.min.memory = '9G'", 5),
+        ("a.max.memory = '5G', b.min.memory = '6G'", 8),
     ],
 )
 def test_growth_is_cut_to_the_most_offered_by_what_fits_the_rest(destinations, grown):

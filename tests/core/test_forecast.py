@@ -36,7 +36,10 @@ def test_retries_left_is_what_would_be_granted(text, left):
 def test_a_condition_on_evidence_is_followed_both_ways(when, left):
     text = f"""
     limits.memory = "8G"
-    rules = [{{ cause = "oom", memory = "8G", when = "{when}" }}, {{ cause = "oom", memory = "+1G" }}]
+    rules = [
+        {{ cause = "oom", memory = "8G", when = "{when}" }},
+        {{ cause = "oom", memory = "+1G" }},
+    ]
     """
     assert governed(text, memory="4G").retries_left["oom"] == left
 
@@ -70,3 +73,24 @@ def test_nothing_is_left_to_a_job_that_is_ending_or_only_observed():
 def test_a_success_can_still_be_retried_while_it_stages():
     job = governed("rules = [{ cause = 'staging', retries = 2 }]", files={"outputs": ("a",)})
     assert job.ends(e.Exited, exit_code=0).retries_left["staging"] == 2
+
+
+def test_a_rule_with_no_condition_hides_those_after_it():
+    text = """
+    limits.memory = "8G"
+    rules = [{ cause = "oom", memory = "8G" }, { cause = "oom", memory = "+1G" }]
+    """
+    assert governed(text, memory="4G").retries_left["oom"] == 1
+
+
+def test_a_job_that_the_policy_placed_is_foreseen_to_move_as_it_grows():
+    text = """
+    destinations.a = { max.memory = "4G", rules = [{ cause = "oom", memory = "x2" }] }
+    destinations.b = {}
+    """
+    assert governed(text + "limits.memory = '99G'", memory="2G").retries_left["oom"] == 2
+    text = """
+    destinations.a = {}
+    destinations.b.rules = [{ cause = "oom" }]
+    """
+    assert governed(text).maps(unavailable={"a": "down"}).retries_left["oom"] == 1

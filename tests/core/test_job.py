@@ -1,3 +1,4 @@
+from lifecycle import actions
 from lifecycle import events as e
 from tests.core.story import RETRY_ABORTS, after, governed, observed
 
@@ -36,3 +37,15 @@ def test_a_job_wakes_for_the_earliest_of_its_waits():
 
 def test_a_job_prints_on_one_short_line():
     assert repr(governed().runs().job) == "<Job '42' running, attempts: 1>"
+
+
+def test_what_has_not_happened_to_an_attempt_is_none():
+    attempt = observed().hears(e.Acquired, attempt=1, resource="r").last
+    known = {name: value for name, value in vars(attempt).items() if value is not None}
+    empty = {"withdrawn": (), "nodes": (), "late": (), "started": False, "closed": False}
+    assert known == {"number": 1, "staging": attempt.staging, **empty}
+
+
+def test_a_submission_reported_with_no_token_is_watched():
+    job = governed().maps().hears(e.Submitted, external_id="9")
+    assert job.todo == [actions.Watch(attempt=1, external_id="9")]

@@ -221,3 +221,18 @@ def test_an_outside_answer_must_give_more_of_what_a_rule_grew():
     futile = 'the host chose "x", but memory {} GiB is no more than the 4 GiB that failed'
     assert (then("4G").reason, then("3G").reason) == (futile.format(4), futile.format(3))
     assert then("5G").last.resources == Resources(memory=gib(5))
+
+
+def test_a_retry_that_does_not_say_elsewhere_stays():
+    assert governed(THREE, memory="8G").ends(e.Aborted).maps().destination.id == "a"
+
+
+def test_the_only_mapper_asked_is_blamed_for_a_name_that_cannot_fit():
+    assert answered("small").reason == (
+        f'by the answer of mapper "sizer", no destination can take the job: small: {TOO_SMALL}'
+    )
+
+
+def test_a_hosts_environment_may_hold_any_braces():
+    job = governed().maps(choice=Destination(id="x", env={"A": "{"}))
+    assert job.destination.env == {"A": "{"}

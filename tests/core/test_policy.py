@@ -23,7 +23,9 @@ REFUSED = {
     "defaults.destination = 'lon'": f"defaults.destination: {NOWHERE}",
     "rules = [{ cause = 'oom', to = 'lon' }]": f"rules[0].to: {NOWHERE}",
     "tools.a.rules = { cause = 'oom', to = 'lon' }": f"tools.a.rules[0].to: {NOWHERE}",
-    "destinations.d.rules = { cause = 'oom', to = 'lon' }": f"destinations.d.rules[0].to: {NOWHERE}",
+    "destinations.d.rules = { cause = 'oom', to = 'lon' }": (
+        f"destinations.d.rules[0].to: {NOWHERE}"
+    ),
     "defaults.params.a = '{'": f"defaults.params.a: {UNMATCHED}",
     "destinations.d.env.A = '{'": f"destinations.d.env.A: {UNMATCHED}",
     "tools.a.rule = []": 'tools.a.rule: there is no such key. Did you mean "rules"?',

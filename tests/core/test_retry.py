@@ -248,3 +248,23 @@ def test_growth_on_a_hosts_own_destination_is_not_cut_by_the_policys(named, grow
     )
     job.maps(choice=Destination(id="x")).hears(e.OutOfMemory)
     assert job.next_request.memory == gib(grown)
+
+
+def test_what_one_rule_outgrew_offers_nothing_to_another():
+    job = governed(
+        """
+        rules = [{ cause = "oom", memory = "x2" }, { cause = "walltime", walltime = "x4" }]
+        destinations = { a.resources.memory = "4G", b.max.walltime = "2h" }
+        """,
+        walltime="1h",
+    )
+    job.ends(e.OutOfMemory).ends(e.WalltimeExceeded)
+    assert job.next_request.walltime == timedelta(hours=2)
+
+
+def test_what_a_job_outgrew_is_remembered_past_another_rules_retry():
+    job = governed("""
+    rules = [{ cause = "oom", memory = "x2" }, { cause = "aborted" }]
+    destinations = { a.resources.memory = "4G", b = {} }
+    """)
+    assert job.ends(e.OutOfMemory).ends(e.Aborted).maps().destination.id == "b"

@@ -159,3 +159,15 @@ def test_a_host_that_learns_files_late_is_waited_for_until_its_last(known):
         job.hears(e.Staged, file=file)
     assert fails(job, "missing", "missing").phase == "succeeded"
     assert [*job.files.inputs] == ["i"]
+
+
+def test_no_file_is_due_while_a_stray_holds_the_attempt_back():
+    job = governed(files={"outputs": ("a",)}).maps().claims().hears(e.NotSubmitted, token="t1")
+    job.hears(e.Submitted, external_id="7").at(60)
+    assert [type(action) for action in job.todo] == [actions.Kill, actions.Watch]
+
+
+def test_only_a_job_that_is_staging_says_that_it_waits_for_names():
+    job = governed(files={"open_files": True})
+    assert job.reason is None
+    assert governed(files={"inputs": ("a",)}).maps().reason is None

@@ -9,7 +9,9 @@ from tests.core.story import refusal
 NO_SIZE = 'is not a size. Write it like "512MiB" or "1.5GiB".'
 
 
-@pytest.mark.parametrize(("power", "unit"), list(enumerate("B KiB MiB GiB TiB PiB EiB".split())))
+@pytest.mark.parametrize(
+    ("power", "unit"), list(enumerate(["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]))
+)
 def test_each_unit_is_1024_of_the_last(power, unit):
     size = Size(1024**power)
     assert (Size.parse(f"1{unit}"), Size.parse(f"1 {unit[0]}")) == (size, size)
