@@ -30,7 +30,9 @@ class Observer(Mode):
     def report(self, run: Run, *facts: events.Event) -> None:
         def record(journal: Journal) -> None:
             # A governed log is from before the site went back to observing. It is only closed.
-            if run.subject.find_or_observe(journal).observed:
+            # Nothing follows a verdict, though Galaxy may go on to "resubmit" a cancelled job.
+            job = run.subject.find_or_observe(journal)
+            if job.observed and not job.verdict:
                 journal.record(run.subject.id, *facts)
 
         self.connection.defer(record)

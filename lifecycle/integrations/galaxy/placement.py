@@ -14,7 +14,7 @@ from galaxy.jobs.mapper import (
 
 from lifecycle.core import events
 from lifecycle.core.actions import Map
-from lifecycle.core.errors import quoted
+from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.units import GIB
@@ -81,7 +81,12 @@ def mappers(app: Any) -> dict[str, Mapper]:
 def _map(name: str, job: Job) -> Destination:
     question = _question.get()
     assert question is not None
-    return destinations.as_answer(_ask_galaxy(question, name))
+    try:
+        return destinations.as_answer(_ask_galaxy(question, name))
+    except JobNotReadyException as error:
+        raise LifecycleError(error.message or "its rule is not ready") from error
+    except JobMappingException as error:
+        raise LifecycleError(error.failure_message) from error
 
 
 def place(journal: Journal, job: Job, wrapper: Any, *, by_policy: bool) -> Job:

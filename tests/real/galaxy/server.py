@@ -167,7 +167,7 @@ class Galaxy:
         """Return the log's records of a fault in our code, or of one that it has caused."""
         records = re.split(r"(?m)^(?=[\w.]+ [A-Z]+ \d{4}-)", self.log())
         signs = "Not recorded|in monitor_step|in runner state handler|Unhandled exception"
-        ours = r'(?s)^\S+ (?!DEBUG).*Traceback.*File "[^"]*/lifecycle/'
+        ours = r'(?s)Traceback.*File "[^"]*/lifecycle/'
         return [record for record in records if re.search(f"{ours}|{signs}", record)]
 
     def wait(self, what, condition):

@@ -317,6 +317,7 @@ def test_a_dynamic_rule_that_refuses_a_retry_fails_that_job_alone(governed):
 
 def test_a_dynamic_rule_that_is_not_ready_makes_a_retry_wait(governed):
     governed.wait("word of it", lambda: "This job is waiting" in (governed.info("hesitant") or ""))
+    assert governed.info("hesitant").endswith("has no answer: its rule is not ready.")
     assert governed.job("hesitant").phase == "blocked"
     governed.release("hesitant")
     assert outcomes(governed.settled("hesitant"))[1] == ("mem_4g", "walltime")

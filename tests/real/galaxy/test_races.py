@@ -1,0 +1,36 @@
+"""What a server shows only now and then, with no server."""
+
+from types import SimpleNamespace
+
+from galaxy.jobs.job_destination import JobDestination
+from galaxy.jobs.mapper import JobNotReadyException
+
+from lifecycle import Journal, Policy, events
+from lifecycle.integrations.galaxy import placement
+from lifecycle.integrations.galaxy.observer import Observer
+from lifecycle.integrations.galaxy.run import Run, Subject
+
+
+def test_galaxys_resubmission_of_a_cancelled_job_does_not_reopen_its_log():
+    with Journal.open("memory:") as journal:
+        observer = Observer(SimpleNamespace(defer=lambda work: work(journal)), None)
+        run = Run(Subject("4", "hog", {"galaxy_created": "once"}), 1)
+        observer.report(run, events.Started(attempt=1))
+        journal.record("4", events.CancelRequested(), events.Stopped(attempt=1), events.Cancelled())
+        observer.report(run, run.failure(), events.RetryScheduled(attempt=1, cause="unknown"))
+        assert journal.get("4").settled
+
+
+def test_a_rule_that_is_not_ready_blocks_the_job_with_no_traceback(caplog):
+    def not_ready(destination):
+        raise JobNotReadyException
+
+    theirs = JobDestination(id="pool", runner="dynamic")
+    conf = SimpleNamespace(destinations={"pool": [theirs]}, get_destination=lambda name: theirs)
+    app = SimpleNamespace(job_config=conf)
+    wrapper = SimpleNamespace(app=app, set_cached_job_destination=not_ready)
+    with Journal.open("memory:", mappers=placement.mappers(app)) as journal, caplog.at_level(1):
+        job = journal.create("4", Policy(destinations={"pool": {"mapper": "pool"}}))
+        job = placement.place(journal, job, wrapper, by_policy=True)
+    assert job.reason.endswith("has no answer: its rule is not ready")
+    assert "Traceback" not in caplog.text
