@@ -75,7 +75,7 @@ class Size:
         return Size(min(nearest, MAX_BYTES))
 
     def __str__(self) -> str:
-        power = min(max(self.bytes.bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
+        power = max(self.bytes.bit_length() - 1, 0) // 10
         number = f"{self.bytes / 1024**power:.2f}".rstrip("0").rstrip(".")
         return f"{number} {_SIZE_UNITS[power]}"
 

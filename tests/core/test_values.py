@@ -6,6 +6,7 @@ import pytest
 from lifecycle import PolicyError
 from lifecycle.core import values as v
 from lifecycle.core.errors import DamagedLog, quoted, suggestion
+from lifecycle.core.request import node_kind
 from lifecycle.core.wording import counted
 from tests.core.story import refusal
 
@@ -22,6 +23,9 @@ UNSTORABLE = "cannot be stored. Write it as text, in quotes."
         (v.table, [], "[] is not a table of keys and values."),
         (v.table, {1: 2}, "the key 1 is not text. Put it in quotes."),
         (v.text_table, v.FrozenMap({"a.b": True}), '"a.b": True is not text. Put it in quotes.'),
+        (v.text_table, v.FrozenMap({1: "a"}), "the key 1 is not text. Put it in quotes."),
+        (v.text_table, v.FrozenMap({1: 1}), "the key 1 is not text. Put it in quotes."),
+        (node_kind, True, "True is not known. Choose from either, never, only."),
         (v.data_table, {"a": {"b": [float("nan")]}}, f"a.b[0]: nan {UNSTORABLE}"),
         (v.data_table, {"a": -(2**63)}, f"a: {-(2**63)} {UNSTORABLE}"),
     ],
@@ -59,6 +63,7 @@ def test_a_frozen_map_can_be_hashed_and_copied_but_not_changed():
 
 def test_a_users_value_is_quoted_short_and_on_one_line():
     assert (quoted("a\nb"), quoted(["a"])) == ('"a\\nb"', "['a']")
+    assert quoted("a\\b") == '"a\\b"'
     assert (quoted("x" * 80), quoted("x" * 81)) == (f'"{"x" * 80}"', f'"{"x" * 77}..."')
     assert v.key_path("x*" * 500) == f'"{"x*" * 500}"'
 
