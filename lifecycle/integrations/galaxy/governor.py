@@ -110,8 +110,9 @@ class Governor(Mode):
         facts: list[events.Event] = []
         if placed:
             destination = destinations.from_galaxy(wrapper.job_destination)
-            facts.append(events.Mapped(attempt=number, destination=destination, by_host=True))
-            facts += Run(subject, number, external_id=external_id).submission()
+            mapped = events.Mapped(attempt=number, destination=destination, by_host=True)
+            run = Run(subject, number, external_id=external_id)
+            facts += [*run.unrecorded(job, mapped), *run.submission()]
             if number > 1:
                 path = internals.set_aside_path(wrapper.app, theirs)
                 facts.append(events.Acquired(attempt=number, resource=path))

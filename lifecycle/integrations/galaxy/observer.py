@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from attrs import evolve
+
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import destinations, internals
@@ -43,7 +45,14 @@ class Observer(Mode):
         run.external_id = external_id
         destination = destinations.from_galaxy(wrapper.job_destination)
         mapped = events.Mapped(attempt=run.attempt, destination=destination, by_host=True)
-        self.report(run, mapped, *run.submission())
+        begun = evolve(run)
+
+        def record(journal: Journal) -> None:
+            job = begun.subject.find_or_observe(journal)
+            if job.observed and not job.verdict:
+                journal.record(job.id, *begun.unrecorded(job, mapped), *begun.submission())
+
+        self.connection.defer(record)
 
     @harmless
     def _note_resubmission(self, job_state: Any, info: str | None) -> None:

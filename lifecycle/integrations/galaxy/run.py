@@ -89,6 +89,11 @@ class Run:
     def ended_by_galaxy(self) -> bool:
         return self.runner_state in _GALAXYS_OWN
 
+    def unrecorded(self, job: Job, mapped: events.Mapped) -> list[events.Event]:
+        """Return *mapped*, unless the log has the destination that a restart stripped of rules."""
+        attempt = job.attempt(self.attempt)
+        return [] if self.external_id and attempt and attempt.destination else [mapped]
+
     def submission(self) -> list[events.Fact]:
         if self.external_id is None:
             return []

@@ -1,5 +1,6 @@
 """What a server shows only now and then, with no server."""
 
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from galaxy.jobs.job_destination import JobDestination
@@ -7,6 +8,7 @@ from galaxy.jobs.mapper import JobNotReadyException
 
 from lifecycle import Journal, Policy, events
 from lifecycle.integrations.galaxy import placement
+from lifecycle.integrations.galaxy.governor import Governor
 from lifecycle.integrations.galaxy.observer import Observer
 from lifecycle.integrations.galaxy.run import Run, Subject
 
@@ -34,3 +36,20 @@ def test_a_rule_that_is_not_ready_blocks_the_job_with_no_traceback(caplog):
         job = placement.place(journal, job, wrapper, by_policy=True)
     assert job.reason.endswith("has no answer: its rule is not ready")
     assert "Traceback" not in caplog.text
+
+
+def test_computed_rules_outlast_a_restart_while_observing_and_then_adoption():
+    def wrapper(external_id, resubmit):
+        theirs = SimpleNamespace(id=4, tool_id="hog", user_id=1, create_time=then, state_history=[])
+        theirs.job_runner_external_id, theirs.state = external_id, "queued"
+        made = JobDestination(id="made", runner="cli", resubmit=resubmit)
+        return SimpleNamespace(get_job=lambda: theirs, job_destination=made, lifecycle_run=object())
+
+    then = datetime.now(UTC)
+    with Journal.open("memory:") as journal:
+        now = SimpleNamespace(defer=lambda work: work(journal), call=lambda work: work(journal))
+        observer = Observer(now, None)
+        observer.queue(None, wrapper(None, [{"condition": "memory_limit_reached"}]), lambda: None)
+        observer.recover(None, wrapper("9", []))
+        Governor(now, None, Policy()).recover(None, wrapper("9", []))
+        assert journal.record("4", events.OutOfMemory(attempt=1)).phase == "backoff"
