@@ -90,3 +90,10 @@ def test_a_template_that_cannot_work_says_why():
 def test_a_conditional_takes_the_branch_that_its_test_chooses():
     either = Expression("cores if attempt > 1 else gpus")
     assert [either.evaluate({"attempt": n, "cores": 8, "gpus": 0}) for n in (1, 2)] == [0, 8]
+
+
+def test_a_template_with_too_many_expressions_is_quoted():
+    assert (
+        refusal(check_template, "{1}" * 101)
+        == f'"{"{1}" * 25}{{1..." has more than 100 expressions.'
+    )

@@ -49,3 +49,7 @@ def test_what_has_not_happened_to_an_attempt_is_none():
 def test_a_submission_reported_with_no_token_is_watched():
     job = governed().maps().hears(e.Submitted, external_id="9")
     assert job.todo == [actions.Watch(attempt=1, external_id="9")]
+
+
+def test_a_claim_counts_as_an_update():
+    assert governed().maps().at(5).claims().updated_at == after(5)
