@@ -15,10 +15,6 @@ $(GALAXY)/installed: pyproject.toml
 		total-perspective-vortex==3.3.0
 	touch $@
 
-# Galaxy's defaults call out, so the tests and their servers get a network with only loopback.
-GALAXY_ISOLATED := unshare --net $(if $(filter 0,$(shell id -u)),,--map-root-user) \
-	sh -c 'PATH="$$PATH:/usr/sbin" ip link set lo up && exec "$$@"' -
-
 .PHONY: test-galaxy
 test-galaxy: $(GALAXY)/installed test-galaxy-conf
-	$(GALAXY_ISOLATED) $(GALAXY)/venv/bin/pytest -q tests/real/galaxy
+	tests/real/offline $(GALAXY)/venv/bin/pytest -q tests/real/galaxy

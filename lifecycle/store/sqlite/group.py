@@ -9,10 +9,12 @@ from lifecycle.store.base import Append
 class Ticket:
     """One caller's appends, and what became of them."""
 
-    __slots__ = ("appends", "done", "error")
+    __slots__ = ("appends", "bell", "done", "error")
 
     def __init__(self, appends: Sequence[Append]) -> None:
         self.appends = appends
+        self.bell = threading.Lock()  # released once: when they are done, or it is to lead
+        self.bell.acquire()
         self.done = False
         self.error: Exception | None = None
 
@@ -21,7 +23,7 @@ class GroupCommit:
     """The first caller to find nobody committing does it for all who wait. No thread is started."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
+        self._mutex = threading.Lock()
         self._waiting: list[Ticket] = []
         self._leader: Ticket | None = None
 
@@ -30,13 +32,14 @@ class GroupCommit:
         ticket = Ticket(appends)
         group: list[Ticket] = []
         try:
-            with self._changed:
+            with self._mutex:
                 self._waiting.append(ticket)
-                while self._leader is not None and not ticket.done:
-                    self._changed.wait()
-                if not ticket.done:
-                    self._leader, group, self._waiting = ticket, self._waiting, []
-            if group:
+                self._leader = self._leader or ticket
+            if self._leader is not ticket:
+                ticket.bell.acquire()
+            if not ticket.done:
+                with self._mutex:
+                    group, self._waiting = self._waiting, []
                 commit(group)
         finally:
             if self._leader is ticket or not ticket.done:
@@ -45,11 +48,13 @@ class GroupCommit:
             raise ticket.error
 
     def _leave(self, ticket: Ticket, group: list[Ticket]) -> None:
-        with self._changed:
+        others = [other for other in group if other is not ticket]
+        with self._mutex:
             if ticket in self._waiting:
                 self._waiting.remove(ticket)
             if self._leader is ticket:
                 # A leader stopped by Ctrl-C leaves the others' appends to the next one.
-                self._waiting[:0] = [t for t in group if not t.done and t is not ticket]
-                self._leader = None
-                self._changed.notify_all()
+                self._waiting[:0] = [other for other in others if not other.done]
+                self._leader = self._waiting[0] if self._waiting else None
+                for woken in (*self._waiting[:1], *(other for other in others if other.done)):
+                    woken.bell.release()
