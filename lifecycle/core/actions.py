@@ -1,22 +1,20 @@
 """What a runner has to do. Each action carries what the fact that answers it needs."""
 
-from attrs import frozen
-
 from lifecycle.core.policy import Destination
+from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Direction
 
 
-@frozen(kw_only=True)
-class Action:
+@immutable(kw_only=True)
+class Action(Value):
     attempt: int
 
 
-@frozen(kw_only=True)
 class Map(Action):
     """Call ``Journal.map``."""
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Submit(Action):
     """Call ``Journal.begin_submit``, then the scheduler. Answer: Submitted or NotSubmitted."""
 
@@ -24,14 +22,14 @@ class Submit(Action):
     avoid_nodes: tuple[str, ...] = ()
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Find(Action):
     """Learn whether this token arrived. Answer: Submitted or NotSubmitted."""
 
     token: str
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Watch(Action):
     """Poll this submission. Answer: Pending, Started or an ending."""
 
@@ -39,7 +37,7 @@ class Watch(Action):
     token: str | None = None
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Kill(Action):
     """End this submission. Answer: Stopped, once it is gone."""
 
@@ -47,7 +45,7 @@ class Kill(Action):
     token: str | None = None
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Stage(Action):
     """Move this file. Answer: Staged or StageFailed."""
 
@@ -56,7 +54,7 @@ class Stage(Action):
     try_number: int
 
 
-@frozen(kw_only=True)
+@immutable(kw_only=True)
 class Release(Action):
     """Clean this up. Answer: Released or ReleaseFailed."""
 

@@ -2,17 +2,16 @@
 
 from datetime import datetime, timedelta
 
-from attrs import frozen
-
 from lifecycle.core.events import Classified, Ending, RetryScheduled, Started, Submitted
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.staging import NOTHING_STAGED, Staging
+from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Outcome
 
 
-@frozen(slots=False)
-class Attempt:
+@immutable
+class Attempt(Value):
     number: int
     destination: Destination | None = None  # only an observed attempt can lack one
     mapped_at: datetime | None = None

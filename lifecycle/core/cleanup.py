@@ -8,7 +8,7 @@ from attrs import field, frozen
 from rpds import HashTrieMap
 
 from lifecycle.core.events import Acquired, Released, ReleaseFailed, Waived
-from lifecycle.core.values import replace
+from lifecycle.core.values import Value, immutable, replace
 
 
 @frozen(slots=False)
@@ -29,8 +29,8 @@ class Obligation:
         )
 
 
-@frozen(slots=False)
-class Ledger:
+@immutable
+class Ledger(Value):
     # By node and resource: only the newest attempt to acquire one can owe it, so the clean-up of
     # an older attempt never touches what a newer one is using.
     open: HashTrieMap[tuple[str, str], Obligation] = HashTrieMap()

@@ -5,22 +5,16 @@ These classes are the stored format. A field may be added with a default; none m
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from attrs import field, fields, frozen
+from attrs import field
 
 from lifecycle.core import values as v
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import NO_REQUEST, NOTHING, Request, Resources
 from lifecycle.core.units import Size
-from lifecycle.core.values import EMPTY, FrozenMap
+from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable
 from lifecycle.core.vocabulary import Cause, Direction, Outcome, Result, StageFault
-
-if TYPE_CHECKING:
-    from attrs import frozen as event
-else:
-    event = partial(frozen, slots=False, eq=False, repr=False, match_args=False)
 
 Identity = tuple[object, ...]
 
@@ -29,21 +23,8 @@ def _tuple(value: Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
-class Event:
-    """Holds what attrs would otherwise compile for each class, in every short-lived process."""
-
+class Event(Value):
     tag: ClassVar[str]
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash((self.tag, frozenset(vars(self).items())))
-
-    def __repr__(self) -> str:
-        cls: Any = type(self)
-        given = [f.name for f in fields(cls) if getattr(self, f.name) != f.default]
-        return f"{cls.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
 
 class Entry(NamedTuple):
@@ -59,7 +40,7 @@ class Entry(NamedTuple):
 # Facts about an attempt
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Fact(Event):
     attempt: int
 
@@ -68,7 +49,7 @@ class Fact(Event):
         return self.tag, self.attempt
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Submitted(Fact):
     """The scheduler has the attempt, under this id."""
 
@@ -77,7 +58,7 @@ class Submitted(Fact):
     token: str | None = None
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class NotSubmitted(Fact):
     """This token never reached the scheduler, and now cannot run."""
 
@@ -89,7 +70,7 @@ class NotSubmitted(Fact):
         return self.tag, self.attempt, self.token
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Pending(Fact):
     """The scheduler holds the attempt back for this reason; or, with none, no longer does."""
 
@@ -97,7 +78,7 @@ class Pending(Fact):
     reason: str | None = None
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Started(Fact):
     """The attempt is running, on these nodes."""
 
@@ -106,7 +87,7 @@ class Started(Fact):
     external_id: str | None = None
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class FoundAlive(Fact):
     """A poll made after the attempt had ended found this submission alive."""
 
@@ -117,7 +98,7 @@ class FoundAlive(Fact):
         return self.tag, self.attempt, self.external_id
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Ending(Fact):
     """The end of a submission, with whatever evidence there is."""
 
@@ -138,7 +119,7 @@ class Ending(Fact):
         raise NotImplementedError
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Exited(Ending):
     """The tool ended by itself. A host that judges success itself passes *ok*."""
 
@@ -151,7 +132,6 @@ class Exited(Ending):
         return Result.SUCCEEDED if ok else Cause.TOOL_ERROR
 
 
-@event(kw_only=True)
 class OutOfMemory(Ending):
     """The memory limit ended the attempt."""
 
@@ -162,7 +142,6 @@ class OutOfMemory(Ending):
         return Cause.OOM
 
 
-@event(kw_only=True)
 class WalltimeExceeded(Ending):
     """The time limit ended the attempt."""
 
@@ -173,7 +152,7 @@ class WalltimeExceeded(Ending):
         return Cause.WALLTIME
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Aborted(Ending):
     """The system ended or refused the attempt."""
 
@@ -185,7 +164,6 @@ class Aborted(Ending):
         return Cause(self.cause)
 
 
-@event(kw_only=True)
 class Stopped(Ending):
     """The submission is gone. If we had not asked for that, it was cancelled from outside."""
 
@@ -196,7 +174,7 @@ class Stopped(Ending):
         return Result.CANCELLED
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Staged(Fact):
     """The file has arrived."""
 
@@ -208,7 +186,7 @@ class Staged(Fact):
         return self.tag, self.attempt, self.file, self.direction
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class StageFailed(Fact):
     """This try to move the file failed."""
 
@@ -223,7 +201,7 @@ class StageFailed(Fact):
         return self.tag, self.attempt, self.file, self.direction, self.try_number
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class ResourceFact(Fact):
     resource: str
     node: str = ""
@@ -232,7 +210,7 @@ class ResourceFact(Fact):
         return self.tag, self.attempt, self.node, self.resource
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Acquired(ResourceFact):
     """The resource is about to be set up, and so will need cleaning up."""
 
@@ -240,14 +218,13 @@ class Acquired(ResourceFact):
     host: str | None = None  # if only a handler on this machine can release it
 
 
-@event(kw_only=True)
 class Released(ResourceFact):
     """The resource has been cleaned up."""
 
     tag = "released"
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class ReleaseFailed(ResourceFact):
     """This try to clean up failed."""
 
@@ -262,7 +239,7 @@ class ReleaseFailed(ResourceFact):
 # Facts about the job
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Declared(Event):
     """Names more files of a job created with *open_files*. After the *last*, no more follow."""
 
@@ -273,7 +250,7 @@ class Declared(Event):
     last: bool = False
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Abandoned(Event):
     """The host has failed the job for a reason of its own, and nothing of it is alive."""
 
@@ -281,7 +258,7 @@ class Abandoned(Event):
     reason: str
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Act(Event):
     """An operator's act. It is a repeat only if it changes nothing."""
 
@@ -289,21 +266,19 @@ class Act(Event):
     why: str | None = None
 
 
-@event(kw_only=True)
 class CancelRequested(Act):
     """Stop the job."""
 
     tag = "cancel_requested"
 
 
-@event(kw_only=True)
 class Reopened(Act):
     """Set the verdict aside, and renew the budgets and the attempt limit."""
 
     tag = "reopened"
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class PolicyChanged(Act):
     """Make later decisions by this policy. An observed job becomes a governed one."""
 
@@ -311,7 +286,7 @@ class PolicyChanged(Act):
     policy: Policy
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Waived(Act):
     """Give up the clean-up owed that matches; with nothing named, all of it."""
 
@@ -328,7 +303,7 @@ class Decision(Event):
     pass
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Created(Decision):
     """Begins a log. *request* is what was *asked*, completed by the policy."""
 
@@ -346,7 +321,7 @@ class Created(Decision):
     labels: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class RequestRevised(Decision):
     """A new policy has other defaults for what neither the job nor a rule had set."""
 
@@ -354,7 +329,7 @@ class RequestRevised(Decision):
     request: Request
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Mapped(Decision):
     """Opens an attempt, on this destination."""
 
@@ -366,7 +341,7 @@ class Mapped(Decision):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Blocked(Decision):
     """There is nowhere to go for now, with a reason for each destination."""
 
@@ -374,7 +349,7 @@ class Blocked(Decision):
     reasons: FrozenMap[str] = field(converter=v.text_table)
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class SubmitIntended(Decision):
     """The scheduler is about to be called with this token. *host* ties the attempt to a machine."""
 
@@ -384,7 +359,7 @@ class SubmitIntended(Decision):
     host: str | None = None
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Classified(Decision):
     """The tool's error is taken for this cause."""
 
@@ -394,7 +369,7 @@ class Classified(Decision):
     reason: str | None = None
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class StageAbandoned(Decision):
     """The file will not be tried again. If it is *needed*, the attempt has failed."""
 
@@ -406,7 +381,7 @@ class StageAbandoned(Decision):
     needed: bool = True
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class RetryScheduled(Decision):
     """A rule grants another attempt after this one, with this request."""
 
@@ -423,20 +398,19 @@ class RetryScheduled(Decision):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Verdict(Decision):
     attempt: int | None = None
     reason: str | None = None
 
 
-@event(kw_only=True)
 class Succeeded(Verdict):
     """The tool succeeded and its outputs are staged."""
 
     tag = "succeeded"
 
 
-@event(kw_only=True)
+@immutable(kw_only=True)
 class Failed(Verdict):
     """No rule grants another attempt, or no destination could ever take one."""
 
@@ -445,7 +419,6 @@ class Failed(Verdict):
     passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
 
 
-@event(kw_only=True)
 class Cancelled(Verdict):
     """The job was cancelled, and nothing of it is alive."""
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 
-from attrs import field, frozen
+from attrs import field
 from rpds import HashTrieSet
 
 from lifecycle.core import due, forecast
@@ -29,14 +29,15 @@ from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
+from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
 from lifecycle.core.wording import by_reason
 
 Submission = tuple[int, str]  # attempt and external id
 
 
-@frozen(kw_only=True, slots=False, repr=False)
-class Job:
+@immutable(kw_only=True)
+class Job(Value):
     id: str
     created: Created
     created_at: datetime | None

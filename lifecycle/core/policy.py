@@ -25,14 +25,14 @@ from lifecycle.core.request import (
 from lifecycle.core.rules import Classifier, Rule, StagingBudgets, to_rules
 from lifecycle.core.templates import check_template
 from lifecycle.core.units import show
-from lifecycle.core.values import EMPTY, FrozenMap, key_path, replace
+from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
 
 _MAX_MATCHED = 4_096
 
 
-@frozen(kw_only=True, slots=False, field_transformer=v.naming_errors)
-class Destination:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Destination(Value):
     """A place to run. As an attempt records it, *resources* is what the attempt was given."""
 
     id: str = field(converter=v.text)
@@ -61,8 +61,8 @@ class Destination:
 LOCAL = Destination(id="local", runner="local")
 
 
-@frozen(kw_only=True, field_transformer=v.naming_errors)
-class Tool:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Tool(Value):
     """What holds for the tools whose id matches a glob."""
 
     pattern: str = field(converter=v.text)
@@ -80,7 +80,7 @@ def _attempts(value: int) -> int:
     return value
 
 
-@frozen(kw_only=True, slots=False, field_transformer=v.naming_errors)
+@immutable(kw_only=True, field_transformer=v.naming_errors)
 class Limits(Resources):
     """What binds every job, whatever a rule, a mapper or a host says."""
 

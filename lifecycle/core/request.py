@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-from attrs import field, frozen
+from attrs import field
 
 from lifecycle.core import values as v
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.units import Size, parse_duration
-from lifecycle.core.values import EMPTY, FrozenMap, replace
+from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
 from lifecycle.core.vocabulary import Preemptible
 
 RESOURCES = ("memory", "walltime", "cores", "gpus")
@@ -27,8 +27,8 @@ def node_kind(value: str | None) -> Preemptible | None:
     return None if value is None else v.member(Preemptible, value)
 
 
-@frozen(kw_only=True, slots=False, field_transformer=v.naming_errors)
-class Resources:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Resources(Value):
     """Amounts, each None where nothing is said."""
 
     memory: Size | None = field(default=None, converter=_memory)
@@ -62,7 +62,7 @@ def refuse_zero(asked: Resources) -> None:
             raise PolicyError("this must be above zero. Leave it out to set no amount.", name)
 
 
-@frozen(kw_only=True, slots=False, field_transformer=v.naming_errors)
+@immutable(kw_only=True, field_transformer=v.naming_errors)
 class Request(Resources):
     preemptible: Preemptible | None = field(default=None, converter=node_kind)
     requires: tuple[str, ...] = field(default=(), converter=v.texts)

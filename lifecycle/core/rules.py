@@ -7,13 +7,14 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from attrs import field, frozen
+from attrs import field
 
 from lifecycle.core import values as v
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression
 from lifecycle.core.request import node_kind
 from lifecycle.core.units import MAX_DURATION, Size, exact_duration, parse_duration, show
+from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Cause, Preemptible
 
 Amount = Any  # a Size or a timedelta, and the same of the two throughout one Growth
@@ -21,8 +22,8 @@ Amount = Any  # a Size or a timedelta, and the same of the two throughout one Gr
 _MAX_FACTOR = 1_000
 
 
-@frozen
-class Growth:
+@immutable
+class Growth(Value):
     """How a rule grows one resource: by a factor, by a step, or along a ladder."""
 
     factor: float | None = None
@@ -118,8 +119,8 @@ def _delay(value: Expression | timedelta | str | float | None) -> Expression | t
     return Expression(word)
 
 
-@frozen(kw_only=True, field_transformer=v.naming_errors)
-class Rule:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Rule(Value):
     """Grants a retry after a failure, and says what is different about it."""
 
     cause: tuple[Cause, ...] = field(converter=_causes)
@@ -146,8 +147,8 @@ def _exit_codes(value: int | Sequence[int]) -> tuple[int, ...]:
     return v.each(v.count, value)
 
 
-@frozen(kw_only=True, field_transformer=v.naming_errors)
-class Classifier:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Classifier(Value):
     """Takes a tool's error for another cause, if all the signs that it names are there."""
 
     cause: Cause = field(converter=_cause)
@@ -175,8 +176,8 @@ def _waits(value: object) -> tuple[timedelta, ...]:
     return waits
 
 
-@frozen(kw_only=True, field_transformer=v.naming_errors)
-class Budget:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class Budget(Value):
     """How often one file is tried again. The last of several delays repeats."""
 
     retries: int = field(converter=v.count)
@@ -208,8 +209,8 @@ def _transfer_in(value: Budget | Mapping[str, object] | None) -> Budget | None:
     return None if value is None else _transfer(value)
 
 
-@frozen(kw_only=True, field_transformer=v.naming_errors)
-class StagingBudgets:
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class StagingBudgets(Value):
     missing: Budget = field(default=_MISSING, converter=_missing)
     transfer: Budget = field(default=_TRANSFER, converter=_transfer)
     # Replaces "transfer" for inputs.

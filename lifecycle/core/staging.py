@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from attrs import frozen
 from rpds import HashTrieMap
 
 from lifecycle.core.errors import quoted
 from lifecycle.core.events import Created, Declared, StageAbandoned, Staged, StageFailed
 from lifecycle.core.rules import Budget, StagingBudgets
-from lifecycle.core.values import replace
+from lifecycle.core.values import Value, immutable, replace
 from lifecycle.core.vocabulary import Direction, StageFault
 from lifecycle.core.wording import counted, with_words
 
@@ -22,8 +21,8 @@ class File(NamedTuple):
     optional: bool
 
 
-@frozen(slots=False)
-class Files:
+@immutable
+class Files(Value):
     """The files that a job has declared. The maps are persistent: a change copies one path."""
 
     inputs: HashTrieMap[str, File] = HashTrieMap()
@@ -78,8 +77,8 @@ class Transfer(NamedTuple):
 _UNTRIED = Transfer()
 
 
-@frozen(slots=False)
-class Staging:
+@immutable
+class Staging(Value):
     transfers: HashTrieMap[tuple[str, str], Transfer] = HashTrieMap()  # by direction and file
     inputs_done: int = 0
     outputs_done: int = 0

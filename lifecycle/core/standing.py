@@ -2,16 +2,14 @@
 
 from datetime import timedelta
 
-from attrs import frozen
-
 from lifecycle.core.events import Mapped, RetryScheduled
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Request, Resources
-from lifecycle.core.values import EMPTY, FrozenMap, replace
+from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
 
 
-@frozen(kw_only=True, slots=False)
-class Standing:
+@immutable(kw_only=True)
+class Standing(Value):
     tool: str
     request: Request
     attempt: int = 0  # the number of the last attempt

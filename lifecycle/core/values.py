@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import attrs
@@ -17,7 +18,9 @@ _MAX_NESTING = 20
 
 if TYPE_CHECKING:
     from attrs import evolve as replace
+    from attrs import frozen as immutable
 else:
+    immutable = partial(attrs.frozen, slots=False, eq=False, repr=False, match_args=False)
     _new, _set = object.__new__, object.__setattr__
 
     def replace(value, /, **changes):
@@ -30,7 +33,22 @@ else:
         return copy
 
 
-__all__ = ["FrozenMap", "replace"]
+__all__ = ["FrozenMap", "Value", "immutable", "replace"]
+
+
+class Value:
+    """The base of ``@immutable`` classes. attrs would compile these for each, at every import."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.__dict__ == self.__dict__
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.__dict__.values()))
+
+    def __repr__(self) -> str:
+        cls: Any = type(self)
+        given = [f.name for f in attrs.fields(cls) if getattr(self, f.name) != f.default]
+        return f"{cls.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
 
 class FrozenMap(dict[str, T]):
