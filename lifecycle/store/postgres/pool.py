@@ -1,11 +1,12 @@
 """Connections that outlast a restart of the server and a fork of the client.
 
-psycopg_pool keeps threads of its own, which a fork does not copy. Nothing is kept in a session, so
-PgBouncer may serve each statement from another one.
+psycopg_pool keeps threads of its own, which a fork does not copy. Behind PgBouncer nothing is kept
+in a session, so it may serve each statement from another one.
 """
 
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -99,6 +100,15 @@ class Pool:
         )
         cursor = connection.cursor(binary=True)
         self._sockets[cursor] = connection.fileno()
+        try:
+            # A pooler makes up the process id that it greets a client with.
+            if cursor.execute("SELECT pg_backend_pid()").fetchall() == [
+                (connection.info.backend_pid,)
+            ]:
+                connection.prepare_threshold = sys.maxsize  # so only where it is asked for
+        except BaseException:
+            self._discard(cursor)
+            raise
         return cursor
 
     def _take(self) -> Cursor:

@@ -76,7 +76,7 @@ class PostgresStore:
 
         def work(cursor: Cursor, in_doubt: bool) -> tuple[str | None, int]:
             if len(rows) == 1:
-                return cursor.execute(SQL["append"], rows[0]).fetchall()[0][0], 0
+                return cursor.execute(SQL["append"], rows[0], prepare=True).fetchall()[0][0], 0
             try:
                 cursor.execute(SQL["append_all"], [json.dumps([row._asdict() for row in rows])])
             except psycopg.Error as error:
@@ -254,5 +254,7 @@ def _schema_contents(cursor: Cursor) -> set[str | None]:
 
 
 def _up_to(end: int, log: list[tuple[int, bytes]]) -> Log:
-    """Stand an empty record in for a lost last one, so that the log reads as damaged, not short."""
-    return log if log and log[-1][0] >= end else [*log, (end, b"")]
+    """Make a log that does not end where its job's row says read as damaged, at that place."""
+    if log and log[-1][0] == end:
+        return log
+    return [*(row for row in log if row[0] < end), (end, b"")]

@@ -59,17 +59,28 @@ class Relay:
 
     def _carry(self, client):
         address = ("127.0.0.1", self._port)
+        prepared = {}
         with suppress(OSError), client, socket.create_connection(address) as server:
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(1 << 16)):
                     return
-                if source is client and self._plan and self._plan[0].encode() in data:
+                statement = _run_by(data, prepared) if source is client else b""
+                if self._plan and self._plan[0].encode() in statement:
                     (_, cut), self._plan = self._plan, None
                     self.cuts += 1
                     cut(client, server, data)
                     return
                 (server if source is client else client).sendall(data)
+
+
+def _run_by(request, prepared):
+    """Return what the request runs. A named statement is prepared by one, and bound by others."""
+    kind, words = request[:1], request[5:].split(b"\0")
+    if kind == b"P" and words[0]:
+        prepared[words[0]] = request
+        return b""
+    return prepared[words[1]] if kind == b"B" and not words[0] else request
 
 
 def _answered(server, request):

@@ -150,3 +150,19 @@ def test_a_dump_restores_to_a_store_that_can_go_on(server, postgres_url, tmp_pat
     with Journal.open(copy) as journal:
         site.finished(journal, "new")
     assert site.ids(copy) == [*site.JOBS, "new"]
+
+
+def test_a_log_longer_than_its_jobs_row_says_is_damaged(postgres_url, cli):
+    execute(site.populate(postgres_url), "UPDATE lifecycle.jobs SET seq = 2 WHERE id = 'retrying'")
+    assert 'job "retrying": record 2' in cli("verify", "--store", postgres_url).stdout
+    assert "cannot be read" in cli("cancel", "retrying", "--store", postgres_url).stderr
+    assert cli("verify", "--discard", "retrying", "--store", postgres_url).returncode == 0
+
+
+def test_appends_are_prepared_only_where_the_session_is_ours(url, postgres_url):
+    with closing(open_store(url)) as store:
+        store.append(Append("a", 0, [b"1"], None))
+        prepared = store._pool.run(
+            lambda cursor, _: cursor.execute("TABLE pg_prepared_statements").fetchall()
+        )
+    assert len(prepared) == (1 if url == postgres_url else 0)
