@@ -27,6 +27,10 @@ def parse_time(text: str, *, end: bool = False) -> datetime:
 
     With *end*, return the last instant of the day, minute or second that is named.
     """
+    if months := re.search(r"([0-9.]+)\s*M(?![A-Za-z])", text):
+        raise PolicyError(
+            f'{quoted(text)} is ambiguous. Write "{months[1]}min", or months as days: "90days".'
+        )
     word = re.sub(r"\s*(utc|z)$", "Z", text.strip().lower())
     if word in _DAYS_AGO:
         word = str(datetime.now().astimezone().date() - timedelta(_DAYS_AGO[word]))

@@ -1,6 +1,8 @@
 """The entry points: find a command, run it, and turn what went wrong into one line."""
 
+import io
 import os
+import re
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -82,8 +84,8 @@ def _run(command: click.Command, name: str) -> NoReturn:
     except click.exceptions.Exit as done:
         sys.exit(done.exit_code)
     except click.ClickException as error:
-        error.show()
-        sys.exit(_BAD_INPUT)
+        error.show(usage := io.StringIO())
+        _refuse(usage.getvalue().rstrip("\n"))
     except (KeyboardInterrupt, click.Abort):
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
@@ -113,6 +115,13 @@ def _discard_output() -> None:
 
 
 def _fail(message: str) -> NoReturn:
+    _refuse(f"Error: {message}")
+
+
+def _refuse(message: str) -> NoReturn:
+    """A store's URL may have been given in the wrong place, and be quoted, whole or cut short."""
+    message = re.sub(r'(:/+[^\s:/@]*:)(?!PASSWORD@)\S+(?=@|\.\.\.")', r"\1***", message)
+    message = re.sub(r'(?i)(\bpassword=)[^\s&")]+', r"\1***", message)
     safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
-    click.echo(f"Error: {safe}", err=True)
+    click.echo(safe, err=True)
     sys.exit(_BAD_INPUT)

@@ -12,6 +12,12 @@ def test_a_time_of_day_is_not_taken_for_a_duration(text):
         parse_time(text)
 
 
+@pytest.mark.parametrize("text", ["6M", "6 M ago"])
+def test_months_are_not_taken_for_minutes(text):
+    with pytest.raises(PolicyError, match='Write "6min", or months as days'):
+        parse_time(text)
+
+
 @pytest.mark.parametrize(
     ("command", "shown"),
     [
