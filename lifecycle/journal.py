@@ -213,8 +213,8 @@ class Journal:
 
     def find(self, *, external_id: str) -> Job | None:
         """Return the job behind a scheduler's id; the latest, if the id was used again."""
-        ids = self._logs.store.find(external_id)
-        return self._logs.current(ids[0]) if ids else None
+        id = self._logs.behind(external_id)
+        return None if id is None else self._logs.current(id)
 
     def unsettled(self) -> Iterator[Job]:
         """Yield the jobs with no verdict or with something owed. A damaged one is logged."""

@@ -27,14 +27,17 @@ class Archived(NamedTuple):
     removed: int  # fewer, if some were reopened or heard of again in the meantime
 
 
-def save_export(logs: Iterable[Log], path: Path) -> int:
-    """Write a new, private file, gzipped if its name says so. It is durable, or else it is gone."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    except FileExistsError:
+def require_new(path: Path) -> None:
+    if os.path.lexists(path):
         raise LifecycleError(
             f"{path} exists, and may be the only copy of some jobs. Give another name."
-        ) from None
+        )
+
+
+def save_export(logs: Iterable[Log], path: Path) -> int:
+    """Write a new, private file, gzipped if its name says so. It is durable, or else it is gone."""
+    require_new(path)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with open(descriptor, "wb") as file:
             with _coded(path, file, "wb") as stream:

@@ -1,13 +1,14 @@
 """Putting whole logs into a store, as often as one likes."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from attrs import Factory, define
 
-from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob
+from lifecycle.core.errors import DamagedLog, DamagedPolicy, LifecycleError, UnknownJob
 from lifecycle.journal import Journal, logs_of
 from lifecycle.store.base import Append, Conflict
-from lifecycle.store.logs import Log, Logs
+from lifecycle.store.logs import Log, Logs, policies_in
 
 # One transaction: long enough to share a sync, short enough not to hold up other writers.
 _BATCH_ENTRIES = 2_000
@@ -21,6 +22,7 @@ class Imported:
     extended: int = 0  # the store had the beginning of the log
     unchanged: int = 0  # the store had all of it
     differing: list[str] = Factory(list)  # left alone: the store has another log under the id
+    damaged: list[str] = Factory(list)  # left alone: the store's log cannot be read
 
 
 def import_logs(journal: Journal, logs: Iterable[Log]) -> Imported:
@@ -53,13 +55,15 @@ def _batches(logs: Iterable[Log]) -> Iterator[list[Log]]:
 
 def _merge(target: Logs, batch: list[Log], imported: Imported) -> None:
     while True:
-        appends, differing = [], []
+        appends, differing, damaged = [], [], []
         for log in batch:
             try:
                 if append := _what_is_lacking(target, log):
                     appends.append(append)
-            except (_Differs, DamagedLog):
+            except _Differs:
                 differing.append(log.job.id)
+            except DamagedLog:
+                damaged.append(log.job.id)
         try:
             if appends:
                 target.store.append(*appends)
@@ -69,8 +73,9 @@ def _merge(target: Logs, batch: list[Log], imported: Imported) -> None:
     added = sum(append.after == 0 for append in appends)
     imported.added += added
     imported.extended += len(appends) - added
-    imported.unchanged += len(batch) - len(appends) - len(differing)
+    imported.unchanged += len(batch) - len(appends) - len(differing) - len(damaged)
     imported.differing += differing
+    imported.damaged += damaged
 
 
 class _Differs(Exception):
@@ -82,6 +87,11 @@ def _what_is_lacking(target: Logs, log: Log) -> Append | None:
         stored = target.read(log.job.id)
     except UnknownJob:
         return target.prepare(None, *log)
+    except DamagedPolicy:
+        end, policies = len(target.store.read(log.job.id)), policies_in(log.entries)
+        with suppress(Conflict):
+            target.store.append(Append(log.job.id, end, [], None, relist=False, policies=policies))
+        stored = target.read(log.job.id)
     for ours, theirs in zip(stored.entries, log.entries, strict=False):
         if (ours.at, ours.event) != (theirs.at, theirs.event):
             raise _Differs

@@ -12,7 +12,7 @@ from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob, quoted, suggestion
 from lifecycle.store import open_store
 from lifecycle.store.base import Store
-from lifecycle.store.logs import Log, Logs, external_ids_in
+from lifecycle.store.logs import Log, Logs, external_ids_in, time_given
 
 if TYPE_CHECKING:
     from lifecycle.importers import Input, Progress
@@ -112,8 +112,8 @@ class StoreSource:
         store = self._logs.store
         if rows := store.read(job):
             return self._logs.fold(job, rows)
-        if behind := store.find(job):
-            return self._logs.read(behind[0])
+        if behind := self._logs.behind(job):
+            return self._logs.read(behind)
         raise _unknown(self.name, job, [known for known, _ in islice(store.scan(), _MAX_SUGGESTED)])
 
     def remarks(self) -> list[str]:
@@ -170,7 +170,7 @@ def _best(name: str, job: str, logs: Iterable[Log]) -> Log:
         if log.job.id == job:
             by_id = log
         elif job in external_ids_in(log.entries):
-            by_external_id = log
+            by_external_id = max(log, by_external_id or log, key=lambda it: time_given(it, job))
         elif len(others) < _MAX_SUGGESTED:
             others.append(log.job.id)
     if found := by_id or by_external_id:

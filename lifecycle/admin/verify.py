@@ -5,7 +5,14 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
-from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
+from lifecycle.core.errors import (
+    DamagedLog,
+    DamagedPolicy,
+    LifecycleError,
+    StoreError,
+    UnknownJob,
+    quoted,
+)
 from lifecycle.journal import Journal, logs_of
 from lifecycle.store.base import Conflict, Listing
 from lifecycle.store.logs import Log, external_ids_in, listing_of
@@ -14,6 +21,7 @@ from lifecycle.store.logs import Log, external_ids_in, listing_of
 class Part(StrEnum):
     STORE = "store"  # the database's own structure
     LOG = "log"
+    POLICY = "policy"  # stored once for many logs
     INDEX = "index"  # derived from the logs, so it can be repaired
 
 
@@ -43,7 +51,8 @@ class Verification:
                 try:
                     yield from self._check_index(self._logs.fold(job, rows))
                 except DamagedLog as damage:
-                    yield Damage(Part.LOG, job, damage.problem)
+                    part = Part.POLICY if isinstance(damage, DamagedPolicy) else Part.LOG
+                    yield Damage(part, job, damage.problem)
         except StoreError as error:
             if not structural:
                 raise

@@ -51,18 +51,14 @@ def import_(files: tuple[str, ...], store: str, format: str | None, as_json: boo
         first = list(islice(found, 1))
         journal = stack.enter_context(Journal.open(store))
         for export in exports:
-            with export if isinstance(export, Input) else open_input(export) as source:
-                done = import_export(journal, source.stream, source.name)
-            stored.include(
-                Stored(done.added, done.extended, done.unchanged, refused=done.differing)
-            )
+            stored.include(_import_export(journal, export))
         stored.include(store_records(logs_of(journal), chain(first, found)))
         name = logs_of(journal).store.name
     for remark in (*reading.remarks(), *_remarks(stored)):
         click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
     counts = {"added": stored.added, "extended": stored.extended, "unchanged": stored.unchanged}
     if as_json:
-        left_out = {"refused": stored.refused, "incomplete": stored.incomplete}
+        left_out = {"refused": stored.refused + stored.damaged, "incomplete": stored.incomplete}
         lines = {"lines_not_understood": reading.lines_not_understood}
         click.echo(json_line(counts | left_out | lines))
     else:
@@ -70,11 +66,20 @@ def import_(files: tuple[str, ...], store: str, format: str | None, as_json: boo
             f"{safe(name)}: {counted(stored.added, 'job')} added, {stored.extended:,} extended, "
             f"{stored.unchanged:,} already there."
         )
-    if stored.refused:
-        raise LifecycleError(
-            f"{_some(stored.refused)} not imported, since the store has another log under the same "
-            "id. Import into another store with --store."
-        )
+    if refusals := list(_refusals(stored)):
+        raise LifecycleError("\n".join(refusals))
+
+
+def _import_export(journal: Journal, export: str | Input) -> Stored:
+    with export if isinstance(export, Input) else open_input(export) as source:
+        try:
+            done = import_export(journal, source.stream, source.name)
+        except LifecycleError as error:
+            raise LifecycleError(
+                f"{error}\nAny whole jobs before that are stored, and a repeat adds only the rest."
+            ) from None
+    counts = done.added, done.extended, done.unchanged
+    return Stored(*counts, refused=done.differing, damaged=done.damaged)
 
 
 def _records(
@@ -107,6 +112,19 @@ def _remarks(stored: Stored) -> Iterator[str]:
             f"{_some(stored.incomplete)} already stored from a later attempt on, and a log only "
             "grows at its end. To have the earlier attempts, import into a new store: the oldest "
             "file first, or all at once."
+        )
+
+
+def _refusals(stored: Stored) -> Iterator[str]:
+    if stored.refused:
+        yield (
+            f"{_some(stored.refused)} not imported, since the store has another log under the same "
+            "id. Import into another store with --store."
+        )
+    if stored.damaged:
+        yield (
+            f"{_some(stored.damaged)} not imported, since the store's own log is damaged. "
+            "Remove it with lifecycle verify --discard JOB, and import again."
         )
 
 

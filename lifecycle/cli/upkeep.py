@@ -23,6 +23,10 @@ _WAYS_OUT = {
         "A damaged log costs that job alone. To give it up, or to import it again from an export, "
         "remove it with --discard JOB."
     ),
+    Part.POLICY: (
+        "A damaged policy hides logs that may be sound. It is mended by importing an export of one "
+        "of those jobs, or by the next new job with that policy."
+    ),
     Part.STORE: (
         "The database itself is damaged. Restore a backup, "
         "or export what can be read and import it into a new store."
@@ -115,6 +119,7 @@ def archive(file: Path, before: datetime, store: str, dry_run: bool) -> None:
         raise click.BadParameter(
             "an archive is read back, so it must be a file.", param_hint="FILE"
         )
+    archiving.require_new(file)
     terminal, left_out = Terminal(), LeftOut()
     when = f"settled before {show_time(before)}"
     with open_existing(store, read_only=dry_run) as journal:

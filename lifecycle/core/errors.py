@@ -52,6 +52,10 @@ class DamagedLog(StoreError):
         return f"the log of job {quoted(self.job)} cannot be read: {self.problem}"
 
 
+class DamagedPolicy(DamagedLog):
+    """The records are sound, but not the policy that they name. Storing it again mends them."""
+
+
 def quoted(value: object, most: int = 80) -> str:
     """Show a user's value in a message: short, on one line, with control characters escaped."""
     text = value if isinstance(value, str) else repr(value)

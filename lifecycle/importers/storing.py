@@ -28,6 +28,7 @@ class Stored:
     renamed: list[str] = Factory(list)  # added under these ids, since other jobs have their own
     incomplete: list[str] = Factory(list)  # their earlier attempts came too late to be appended
     refused: list[str] = Factory(list)  # every id that they could take is another job's
+    damaged: list[str] = Factory(list)  # an export has them, and the store's log cannot be read
 
     def include(self, other: "Stored") -> None:
         self.added += other.added
@@ -37,6 +38,7 @@ class Stored:
         self.renamed += other.renamed
         self.incomplete += other.incomplete
         self.refused += other.refused
+        self.damaged += other.damaged
 
 
 def store_records(logs: Logs, records: Iterable[Found]) -> Stored:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from lifecycle.core.errors import DamagedLog, UnknownJob, quoted
+from lifecycle.core.errors import DamagedLog, InvalidFact, UnknownJob, quoted
 from lifecycle.core.events import Created, Entry
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
@@ -14,6 +15,7 @@ from lifecycle.store.wire import Wire, pack_policy, policy_named_by
 Rows = Sequence[tuple[int, bytes]]
 
 _MAX_CACHED = 100_000
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 class Log(NamedTuple):
@@ -35,6 +37,19 @@ def listing_of(job: Job) -> Listing | None:
 def external_ids_in(entries: Sequence[Entry]) -> list[str]:
     ids = (getattr(entry.event, "external_id", None) for entry in entries)
     return list(dict.fromkeys(filter(None, ids)))
+
+
+def time_given(log: Log, external_id: str) -> datetime:
+    """Return when a job last got this scheduler's id. The order of storing says less: imports."""
+    firsts: dict[int | None, datetime | None] = {}
+    for entry in log.entries:
+        if getattr(entry.event, "external_id", None) == external_id:
+            firsts.setdefault(getattr(entry.event, "attempt", None), entry.at)
+    return max(filter(None, firsts.values()), default=_LONG_AGO)
+
+
+def policies_in(entries: Sequence[Entry]) -> list[tuple[str, bytes]]:
+    return [pack_policy(policy) for entry in entries if (policy := policy_named_by(entry.event))]
 
 
 class Logs:
@@ -63,6 +78,17 @@ class Logs:
 
     def read(self, job_id: str) -> Log:
         return self.fold(job_id, self._rows(job_id))
+
+    def behind(self, external_id: str) -> str | None:
+        """Return the job that had a scheduler's id last."""
+        ids = self.store.find(external_id)
+        if len(ids) < 2:
+            return ids[0] if ids else None
+        logs = [self.read(ids[0])]
+        for job_id in ids[1:]:
+            with suppress(DamagedLog, UnknownJob):
+                logs.append(self.read(job_id))
+        return max(logs, key=lambda log: time_given(log, external_id)).job.id
 
     def scan(
         self, on_damage: Callable[[DamagedLog], object], *, unsettled: bool = False
@@ -107,8 +133,10 @@ class Logs:
     ) -> Append:
         """Return the append that takes a job from *before* to *after*."""
         listing = listing_of(after)
-        policies = filter(None, (policy_named_by(entry.event) for entry in entries))
         external_ids = external_ids_in(entries)
+        for key in (*external_ids, listing and listing.host):
+            if key and "\0" in key:  # PostgreSQL could not index it, and any store may move there
+                raise InvalidFact(f"job {quoted(after.id)}: {quoted(key)} cannot hold a NUL")
         if before and external_ids:
             known = {attempt.external_id for attempt in before.attempts}
             external_ids = [external_id for external_id in external_ids if external_id not in known]
@@ -119,7 +147,7 @@ class Logs:
             listing=listing,
             relist=before is None or listing != listing_of(before),
             external_ids=external_ids,
-            policies=[pack_policy(policy) for policy in policies],
+            policies=policies_in(entries),
             lease=lease,
             holder=holder,
         )

@@ -19,7 +19,7 @@ from zlib import crc32
 
 import msgpack
 
-from lifecycle.core.errors import DamagedLog, InvalidFact, PolicyError, quoted
+from lifecycle.core.errors import DamagedLog, DamagedPolicy, InvalidFact, PolicyError, quoted
 from lifecycle.core.events import BY_TAG, Created, Entry, Event, PolicyChanged
 from lifecycle.core.policy import Policy
 from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, policy_from_plain, policy_to_plain
@@ -78,6 +78,10 @@ def policy_named_by(event: Event) -> Policy | None:
     return event.policy if isinstance(event, Created | PolicyChanged) else None
 
 
+class _NoPolicy(ValueError):
+    pass
+
+
 class Wire:
     """Encodes and decodes the records of one store, from which *stored_policy* reads."""
 
@@ -125,7 +129,8 @@ class Wire:
             event = (self._event if len(payload) > _SHARED_BYTES else self._shared_event)(payload)
             at = None if time == _NO_TIME else EPOCH + timedelta(0, 0, time)
         except (ValueError, TypeError, OverflowError) as error:
-            raise DamagedLog(job, f"record {seq}: {error}") from None
+            damage = DamagedPolicy if isinstance(error, _NoPolicy) else DamagedLog
+            raise damage(job, f"record {seq}: {error}") from None
         return Entry(job, seq, at, record[_HEAD.size : start].decode(errors="replace"), event)
 
     def _event(self, payload: bytes) -> Event:
@@ -141,7 +146,7 @@ class Wire:
     def _load_policy(self, digest: str) -> Policy:
         content = self._stored_policy(digest)
         if content is None or _digest(content) != digest:
-            raise ValueError(f"its policy {digest} is {'damaged' if content else 'missing'}")
+            raise _NoPolicy(f"its policy {digest} is {'damaged' if content else 'missing'}")
         version, plain = msgpack.unpackb(content)
         if version > FORMAT:
             raise ValueError(f"its policy {_newer(version)}")

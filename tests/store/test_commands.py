@@ -46,7 +46,10 @@ def test_a_damaged_job_is_left_out_of_an_export_and_named(cli, vandal):
     assert 'job "done" cannot be read: record 2 is missing' in result.stderr
 
 
-@pytest.mark.parametrize("command", [("export", "-o"), ("archive", "--before", "1day")])
+@pytest.mark.parametrize(
+    "command",
+    [("export", "-o"), ("archive", "--before=1day"), ("archive", "--dry-run", "--before=1day")],
+)
 def test_no_file_is_ever_overwritten(cli, store, command):
     result = cli(*command, "lifecycle.db")
     assert (result.returncode, "lifecycle.db exists" in result.stderr) == (2, True)
@@ -84,3 +87,30 @@ def test_archive_from_a_dry_run_to_nothing_left(cli, store, tmp_path):
     assert "Moved 2 jobs" in said(cli("archive", "--before=2020-02-01", "old.gz"))
     assert jobs_in(gzip.decompress((tmp_path / "old.gz").read_bytes())) == ["done", "observed"]
     assert site.ids(store) == ["retrying", "owing", "recent"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:hunter2@127.0.0.1:1/jobs",
+        f"postgresql://ann:{'hunter2' * 20}@127.0.0.1:1/jobs",
+        "postgresql://127.0.0.1:1/jobs?password=hunter2",
+    ],
+)
+@pytest.mark.parametrize("command", [["verify"], ["status"], ["export"], ["export", "-o"]])
+def test_a_url_in_the_wrong_place_is_quoted_without_its_password(cli, store, command, url):
+    result = cli(*command, url, "--store", store)
+    assert result.returncode == 2
+    assert "***" in result.stderr
+    assert "hunter" not in result.stderr
+
+
+def test_import_says_what_it_kept_and_what_is_in_its_way(cli, vandal, tmp_path):
+    backup = site.exported(site.contents(vandal.url))
+    (tmp_path / "whole.jsonl").write_bytes(backup)
+    (tmp_path / "cut.jsonl").write_bytes(backup[:-200])
+    assert "before that are stored" in cli("import", "--store", "new.db", "cut.jsonl").stderr
+    assert site.ids(tmp_path / "new.db") == site.JOBS[:-1]
+    vandal.set_record("done", 2, b"")
+    refusal = cli("import", "--store", vandal.url, "whole.jsonl").stderr
+    assert '("done") was not imported, since the store\'s own log is damaged' in refusal

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from lifecycle import Journal, LifecycleError, events
+from lifecycle import InvalidFact, Journal, LifecycleError, events
 from lifecycle.admin import archive as archiving
 from lifecycle.admin.export import import_export, read_export
 from lifecycle.admin.load import Imported
+from lifecycle.admin.sources import StoreSource, open_source
 from lifecycle.admin.verify import Verification, discard
 from lifecycle.journal import logs_of
 from tests.store import site
@@ -75,7 +76,7 @@ class Upkeep:
         before = site.logs_in(journal)
         backup = site.exported(before)
         vandal.set_record("recent", 2, b"")
-        assert restore(journal, backup) == Imported(unchanged=4, differing=["recent"])
+        assert restore(journal, backup) == Imported(unchanged=4, damaged=["recent"])
         with pytest.raises(LifecycleError, match="not damaged"):
             discard(journal, "done")
         discard(journal, "recent")
@@ -94,6 +95,34 @@ class Upkeep:
             assert len(found(fresh)) == 4
             fresh.create("new", site.POLICY)
             assert found(fresh) == []
+
+    def test_a_damaged_policy_is_mended_by_an_export(self, journal, url, vandal):
+        backup = site.exported(site.logs_in(journal)[1:2])
+        vandal.sql("UPDATE policies SET content = ?", b"noise")
+        with Journal.open(url) as fresh:
+            assert [part for part, _, _ in found(fresh)] == ["policy"] * 4
+            assert restore(fresh, backup) == Imported(unchanged=1)
+            assert found(fresh) == []
+
+    def test_a_reused_id_names_its_last_holder_after_an_older_one_is_imported(
+        self, journal, tmp_path
+    ):
+        archiving.archive(journal, old_jobs(journal), path := tmp_path / "old.jsonl")
+        journal.observe("new")
+        journal.record("new", events.Submitted(attempt=1, external_id="id-done"))
+        restore(journal, path.read_bytes())
+        assert journal.find(external_id="id-done").id == "new"
+        assert StoreSource(logs_of(journal).store).find("id-done").job.id == "new"
+        (path := tmp_path / "all.jsonl").write_bytes(site.exported(site.logs_in(journal)))
+        with open_source(str(path)) as export:
+            assert export.find("id-done").job.id == "new"
+
+    def test_no_store_takes_an_id_that_another_could_not(self, journal):
+        journal.map("retrying")
+        with pytest.raises(InvalidFact, match=r'"retrying": "n\\x00" cannot hold a NUL'):
+            journal.begin_submit("retrying", host="n\0")
+        with pytest.raises(InvalidFact, match="cannot hold a NUL"):
+            journal.record("retrying", events.Submitted(attempt=2, external_id="7\0"))
 
     def test_archive_moves_only_old_settled_jobs_and_they_can_come_back(self, journal, tmp_path):
         before, path = site.logs_in(journal), tmp_path / "old.jsonl"
