@@ -1,10 +1,8 @@
-"""A whole runner: it runs each attempt under /bin/sh, detached, and with no limits.
-
-Try it with: python examples/shell_runner.py
-"""
+"""A whole runner: each attempt runs under /bin/sh, detached, with no limits. Run it to try it."""
 
 import fcntl
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -18,6 +16,7 @@ SCRIPT = """
 ln -s $$ "$0/claim" || exit
 { "$@" >"$0/output" 2>&1; echo $? >"$0/new"; mv "$0/new" "$0/status"; } &
 """
+SECRET = re.compile(r"\$\{env:([^${}]*)\}")
 
 
 class ShellRunner:
@@ -28,6 +27,12 @@ class ShellRunner:
         return None  # there is always room; having this method ties attempts to this machine
 
     def submit(self, job, action, token):
+        env = dict(os.environ)
+        try:
+            for name, text in action.destination.env.items():
+                env[name] = SECRET.sub(lambda match: os.environ[match[1]], text)
+        except KeyError as key:
+            return events.Aborted(attempt=action.attempt, cause="rejected", message=f"unset {key}")
         folder = self.work / token
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / "lock").open("w") as lock:
@@ -35,6 +40,7 @@ class ShellRunner:
             subprocess.run(
                 ["/bin/sh", "-c", SCRIPT, folder, *job.created.command],
                 cwd=job.created.directory,
+                env=env | job.variables(action.attempt),
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
@@ -46,8 +52,8 @@ class ShellRunner:
     def poll(self, watched):
         for job, action in watched:
             which = {"attempt": action.attempt, "external_id": action.external_id}
-            status = self.work / action.token / "status"
-            if self._is_alive(action.token):
+            status = self.work / action.external_id / "status"
+            if self._is_alive(action.external_id):
                 yield job.id, events.Started(**which)
             elif status.exists():
                 yield job.id, events.Exited(**which, exit_code=int(status.read_text()))
@@ -55,18 +61,18 @@ class ShellRunner:
                 yield job.id, events.Aborted(**which, message="its shell was killed")
 
     def kill(self, job, action):
-        if self._is_alive(action.token):
-            os.killpg(int(action.external_id), signal.SIGKILL)
+        if self._is_alive(action.external_id):
+            os.killpg(int(os.readlink(self.work / action.external_id / "claim")), signal.SIGKILL)
 
     def _settle(self, attempt, token):
-        """Claim the token, so that a late shell cannot, or learn which shell already has."""
+        """Claim the token, so that a late shell cannot, or learn that one already has."""
         claim = self.work / token / "claim"
         claim.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             claim.symlink_to("nobody")
-        if (shell := os.readlink(claim)) == "nobody":
+        if os.readlink(claim) == "nobody":
             return events.NotSubmitted(attempt=attempt, token=token)
-        return events.Submitted(attempt=attempt, external_id=shell, token=token)
+        return events.Submitted(attempt=attempt, external_id=token, token=token)
 
     def _is_alive(self, token):
         with (self.work / token / "lock").open() as lock:
