@@ -177,7 +177,7 @@ def _grow(
     if not by_host or policy.candidates(request.destination):
         offered = most_offered(policy, request, floor, resource, amount)
         if offered != amount:
-            amount, bound = offered, "the most that a destination offers"
+            amount, bound = offered, "the most on a destination that fits the job"
     if amount is None or (had is not None and amount <= had):
         return None, f" beyond {show(had)}, {bound}"
     arithmetic = f"{show(had)} {growth} = {show(wanted)}"

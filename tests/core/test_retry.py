@@ -173,7 +173,7 @@ def test_a_delay_is_bounded_and_a_mistake_in_it_loses_no_job(delay, seconds, ste
             "'x2'",
             "limits.memory = '6G'\ndestinations.d.max.memory = '5G'",
             "4G",
-            "4 GiB x 2 = 8 GiB, cut to 5 GiB, the most that a destination offers",
+            "4 GiB x 2 = 8 GiB, cut to 5 GiB, the most on a destination that fits the job",
         ),
         (
             "'+1G'",
@@ -197,7 +197,7 @@ def test_growth_starts_from_what_was_given_and_names_its_cut(growth, more, had, 
         (
             "memory = 'x2', to = 'off'",
             "destinations = { on = {}, off.enabled = false }",
-            "memory beyond 4 GiB, the most that a destination offers",
+            "memory beyond 4 GiB, the most on a destination that fits the job",
         ),
         (
             "memory = 'x2', walltime = 'x2'",
