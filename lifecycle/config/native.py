@@ -1,7 +1,8 @@
 """Reads memory, time, cores and GPUs from the scheduler flags in a Galaxy destination's params.
 
 Galaxy passes these flags on unread, and so do we. What is read here only describes an attempt,
-so a value that makes no sense is left out and reported, and is never an error.
+so a value that makes no sense is left out and reported, and is never an error. Every amount is
+that of the whole job, as in a scheduler's accounting.
 """
 
 import re
@@ -13,7 +14,7 @@ from attrs import define, field
 
 from lifecycle.core.errors import quoted
 from lifecycle.core.units import MAX_BYTES, Size, parse_duration
-from lifecycle.schedulers.slurm.flags import long_name, read_amounts
+from lifecycle.schedulers.slurm.flags import GPU_FLAGS, long_name, read_amounts
 
 _T = TypeVar("_T")
 _Options = list[tuple[str, str]]
@@ -129,15 +130,23 @@ def _slurm(reading: Reading, options: _Options, *, through_drmaa: bool) -> None:
         given["time"] += ":00"
     asked = read_amounts(given)
     reading.unread += [f"--{name} {quoted(given[name])}" for name in asked.unread]
-    cores = None
-    if asked.tasks or asked.cores_per_task:
-        cores = (asked.tasks or asked.nodes or 1) * (asked.cores_per_task or 1)
+    nodes = asked.nodes or 1
+    tasks = asked.tasks or nodes
+    cores = tasks * (asked.cores_per_task or 1)
+    gpus = (asked.gpus or 0) * _gpu_holders(given, nodes, tasks)
     memory = (
-        asked.bytes_per_node
-        or (asked.bytes_per_core or 0) * (cores or 1)
-        or (asked.bytes_per_gpu or 0) * (asked.gpus or 0)
+        (asked.bytes_per_node or 0) * nodes
+        or (asked.bytes_per_core or 0) * cores
+        or (asked.bytes_per_gpu or 0) * gpus
     )
-    reading.keep(memory, timedelta(seconds=asked.seconds or 0), cores, asked.gpus)
+    names_cores = asked.tasks or asked.cores_per_task
+    reading.keep(memory, timedelta(seconds=asked.seconds or 0), names_cores and cores, gpus)
+
+
+def _gpu_holders(given: Mapping[str, str], nodes: int, tasks: int) -> int:
+    """Count what the number of GPUs is for: the job, each task or each node."""
+    flag = next((name for name in GPU_FLAGS if name in given), "gres")
+    return {"gpus": 1, "gpus-per-task": tasks}.get(flag, nodes)
 
 
 def _grid_engine(reading: Reading, options: _Options) -> None:
@@ -169,7 +178,7 @@ def _pbs(reading: Reading, options: _Options) -> None:
     if per_core := reading.get(given, "pmem pvmem", _pbs_size):
         memory = memory or per_core * (cores or 1)
     gpus = reading.get(given, "ngpus", _count) or chunks.get("gpus")
-    reading.keep(memory, reading.get(given, "walltime", _from_seconds), cores, gpus)
+    reading.keep(memory, reading.get(given, "walltime", _pbs_time), cores, gpus)
 
 
 def _pbs_chunks(text: str) -> dict[str, int]:
@@ -188,6 +197,11 @@ def _pbs_chunks(text: str) -> dict[str, int]:
 def _pbs_size(text: str) -> int:
     in_words = text.lower().endswith("w")
     return 8 * _size(text[:-1] + "b", "B") if in_words else _size(text, "B")
+
+
+def _pbs_time(text: str) -> timedelta:
+    """Torque allows days before the hours."""
+    return _from_right(text, ["d", "h", "m", "s"])
 
 
 def _lsf(reading: Reading, options: _Options) -> None:
