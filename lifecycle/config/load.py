@@ -28,6 +28,7 @@ class Located:
     """A policy, with what is known of the file that it came from."""
 
     policy: Policy
+    path: Path  # the file that has the lines: for a galaxy.yml, the job_conf that it names
     warnings: tuple[str, ...]
     omitted: tuple[str, ...]  # what a job_conf holds and a policy cannot
     _lines: Callable[[], Lines]
@@ -97,7 +98,7 @@ def _located(
         policy = build(Policy, table)
     except PolicyError as error:
         raise source.error(str(error), line=_line_of(_spelt(lines()), error.path)) from None
-    return Located(policy, in_file_order(source.warnings), omitted, lines)
+    return Located(policy, source.path, in_file_order(source.warnings), omitted, lines)
 
 
 def _spelt(lines: Lines) -> dict[str, int]:

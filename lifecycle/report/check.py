@@ -32,7 +32,7 @@ def show_behaviours(out: Terminal, check: Check) -> None:
 
 def show_findings(out: Terminal, check: Check, file: str) -> None:
     for finding in check.findings:
-        place = f"{file}:{finding.line}" if finding.line else file
+        place = (finding.file or file) + (f":{finding.line}" if finding.line else "")
         severity = styled(finding.severity, _STYLES[finding.severity])
         words = f"{finding.path}: {finding.message}" if finding.path else finding.message
         line = styled(f"{place}: ") + severity + styled(f": {words} ")
@@ -114,14 +114,17 @@ def _figures(worst: Worst) -> str:
 
 
 def _show_witness(out: Terminal, finding: Finding, file: str) -> None:
-    if finding.history is not None:
+    if finding.history and not finding.playable:
+        out.say(", ".join(finding.history), lead="    after: ", hang=6)
+    elif finding.history is not None:
         tool = ["--tool", finding.tools[0]] if any(finding.tools[:1]) else []
         history = ",".join(finding.history) or "none"
         command = shlex.join(["lifecycle", "check", file, *tool, "--fail", history])
         out.print(styled(f"    see: {command}"), soft_wrap=True)  # in one piece, to be copied
     if finding.assuming:
         out.say("; ".join(finding.assuming), lead="    if: ", hang=6)
-    if finding.tools[1:] or (finding.history is None and finding.tools):
+    has_command = finding.history is not None and finding.playable
+    if finding.tools[1:] or (finding.tools and not has_command):
         out.say(_names(finding.tools), lead="    for: ", hang=6)
 
 

@@ -19,11 +19,13 @@ def _finding(finding: Finding) -> Json:
         "severity": finding.severity,
         "kind": finding.kind,
         "path": finding.path or None,
+        "file": finding.file,
         "line": finding.line,
         "message": finding.message,
         "tools": finding.tools,
         "history": finding.history,
         "assuming": finding.assuming,
+        "playable": finding.playable,
     }
 
 

@@ -148,3 +148,26 @@ def test_the_manual_shows_what_is_printed(check):
 def test_the_benchmarks_policy_is_sound_and_has_as_many_behaviours_as_requests():
     result = check_policy(large_policy(tools=30, requests=3, destinations=5))
     assert (result.complete, result.errors, len(result.behaviours)) == (True, (), 3 + 1)
+
+
+def test_no_command_is_offered_that_would_not_show_the_finding(check):
+    Path("warns.toml").write_text(WARNS + 'when = "signal == 9"\n')
+    printed = check("warns.toml -q").output
+    assert ("see:" in printed, "after: aborted" in printed) == (False, True)
+
+
+def test_a_finding_names_the_file_that_has_its_line(check):
+    Path("galaxy.yml").write_text("galaxy:\n  job_config_file: job_conf.xml\n")
+    Path("macros.xml").write_bytes(b"<macros>\n\n<!-- \xe9 --></macros>")
+    Path("job_conf.xml").write_text("""<job_conf><macros><import>macros.xml</import></macros>
+        <destinations><destination id="a" runner="tasks">
+        <resubmit condition="memory_limit_reached and attempt == 1"/>
+        </destination></destinations></job_conf>""")
+    findings = json.loads(check("galaxy.yml --json").output)["findings"]
+    assert [(each["kind"], each["file"], each["line"]) for each in findings] == [
+        ("futile-retry", "job_conf.xml", 3),
+        ("file", "macros.xml", 3),
+    ]
+    printed = check("galaxy.yml -q").output
+    assert re.findall(r"(?m)^(\S+): warning", printed) == ["job_conf.xml:3", "macros.xml:3"]
+    assert "see: lifecycle check galaxy.yml" in printed

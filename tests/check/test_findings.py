@@ -115,6 +115,27 @@ def test_what_only_an_outage_leads_to_is_explored(checked):
     assert "destinations.spare" not in [finding.path for finding in check.findings]
 
 
+@pytest.mark.parametrize(
+    ("cause", "when", "history"),
+    [
+        ("tool_error", "exit_code == 75", ("exit:75",)),
+        ("tool_error", "exit_code > 128", ("exit:129",)),
+        ("oom", "exit_code == 137", ("exit:137",)),
+        ("oom", "seconds_running < 60", ("oom",)),
+        ("walltime", "seconds_running > 60", ("walltime",)),
+    ],
+)
+def test_a_history_gives_the_evidence_that_it_needs(cause, when, history):
+    policy = Policy(
+        defaults={"walltime": "1h"},
+        classify=[{"exit_code": [137], "cause": "oom"}],
+        rules=[{"cause": cause, "when": when}],
+    )
+    findings = check_policy(policy).findings
+    assert {(finding.history, finding.playable) for finding in findings} == {(history, True)}
+    assert walk(policy, "", history).job.phase == "succeeded"
+
+
 def test_a_history_says_what_it_needs_of_evidence(checked):
     (finding,) = checked("""
         [[rules]]

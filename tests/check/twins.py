@@ -389,7 +389,7 @@ TWINS = {
         when = "exit_code == 75"  # <-
         """,
         ("exit_code == 75", "memory_mib > 75"),
-        "tool_error",
+        "exit:75",
         "taken both ways",
     ),
     "a delay from evidence": Twins(
@@ -416,16 +416,90 @@ TWINS = {
         None,
         "--tool",
     ),
-    "entries that can mix": Twins(
+    "a template that works on the tool's id": Twins(
         "tool-id",
         """
-        [tools."bwa*"]
-        cores = 8
-        [tools."*_big"]  # <-
-        memory = "64GiB"
+        [tools."toolshed*"]
+        params = { account = "{tool.split('/')[2]}" }  # <-
         """,
-        ("*_big", "big_*"),
+        (".split('/')[2]", ""),
         None,
-        'both this and "bwa*"',
+        "--tool",
+    ),
+    "entries that fit nowhere together": Twins(
+        "overlap",
+        """
+        [destinations.long]
+        max = { memory = "64GiB" }
+        [destinations.large]
+        max = { walltime = "1day" }
+        [tools."shed/repos/iuc/*"]
+        walltime = "3days"
+        [tools."shed/repos/*/trinity/*"]  # <-
+        memory = "200GiB"
+        """,
+        ("shed/repos/iuc", "other/repos/iuc"),
+        "",
+        'match "shed/repos/iuc/*" and "shed/repos/*/trinity/*", and then has a fault (no-dest',
+    ),
+    "entries whose rules clash": Twins(
+        "overlap",
+        """
+        [destinations.main]
+        [destinations.small]
+        max = { memory = "8GiB" }
+        [tools."bwa*"]
+        rules = [{ cause = "oom", retries = 2, memory = "x2" }]
+        [tools."*_mem"]
+        rules = [{ cause = "node_lost", retries = 1, to = "small" }]  # <-
+        """,
+        ("8GiB", "16GiB"),
+        "oom,oom,node_lost",
+        'does not fit "small"',
+    ),
+    "a rung beyond the attempts": Twins(
+        "impossible-rung",
+        """
+        [limits]
+        attempts = 3
+        [[rules]]
+        cause = "oom"
+        memory = ["8GiB", "16GiB", "32GiB"]  # <-
+        """,
+        ("= 3", "= 4"),
+        "oom,oom,oom",
+        "the rung 32 GiB is out of reach: limits.attempts (3) ends the job at 16 GiB",
+    ),
+    "a rung that only a large tool has the attempts for": Twins(
+        "cut-rung",
+        """
+        [limits]
+        attempts = 3
+        [tools.large]
+        memory = "8GiB"
+        [[rules]]
+        cause = "oom"
+        memory = ["8GiB", "16GiB", "32GiB"]  # <-
+        """,
+        ("= 3", "= 4"),
+        "oom,oom,oom",
+        "the rung 32 GiB is out of reach",
+    ),
+    "spot nodes and a rule that comes too late": Twins(
+        "no-preemption-rule",
+        """
+        [destinations.spot]  # <-
+        preemptible = true
+        [[rules]]
+        cause = "preempted"
+        when = "attempt > 1"
+        retries = 2
+        [[rules]]
+        cause = "aborted"
+        retries = 1
+        """,
+        ("> 1", "> 0"),
+        "preempted",
+        'first preemption: rules[0] needs "attempt > 1", which is false',
     ),
 }

@@ -4,17 +4,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from pathlib import Path
 
 from attrs import evolve
 
 from lifecycle.analysis.check.endless import endless
 from lifecycle.analysis.check.ladders import ladder
+from lifecycle.analysis.check.mixtures import Mixtures, as_overlap, unexplored_mixtures
 from lifecycle.analysis.check.moves import Landscape, Moves
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Kind
 from lifecycle.analysis.check.rungs import Rungs
 from lifecycle.analysis.check.search import Search
 from lifecycle.analysis.check.shown import merged, shown
-from lifecycle.analysis.check.subjects import Subject, alike, subjects, unexplored_ids
+from lifecycle.analysis.check.subjects import Subject, alike, subjects
+from lifecycle.analysis.check.tool_ids import ToolIds
 from lifecycle.analysis.check.unused import Usage
 from lifecycle.config import Located, load_located
 from lifecycle.core.policy import Policy
@@ -27,6 +30,9 @@ from lifecycle.core.vocabulary import Cause
 MAX_EFFORT = 300_000
 _MAX_POLICY_EFFORT = 5_000_000
 
+# Mixtures of entries get as many searches as the entries themselves, or this many.
+_MIXED_SEARCHES = 100
+
 _MAX_MISSING_WAIT = timedelta(minutes=5)
 
 
@@ -36,46 +42,77 @@ def check_policy(policy: Policy | str | os.PathLike[str], *, tool: str | None = 
     Given the path of a policy or a job_conf, findings have their lines.
     """
     if isinstance(policy, Policy):
-        return _Checking(policy, tool).result(None)
+        return _Checking(policy, tool).result()
     located = load_located(policy)
-    return _Checking(located.policy, tool).result(located)
+    file = os.fspath(policy if located.path == Path(policy) else located.path)
+    check = _Checking(located.policy, tool).result()
+    findings = [evolve(f, file=file, line=located.line_of(f.path)) for f in check.findings]
+    findings += [_said(Kind.FILE, words, located, file) for words in located.warnings]
+    findings += [_said(Kind.OMITTED, words, located, file) for words in located.omitted]
+    findings.sort(key=lambda f: (_rank(f), f.file != file, not f.line, f.line or 0))
+    return evolve(check, findings=tuple(findings))
 
 
 class _Checking:
     def __init__(self, policy: Policy, tool: str | None) -> None:
         self._policy = policy
         self._whole = tool is None
-        self._landscape = Landscape(policy)
+        self._landscape, self._ids = Landscape(policy), ToolIds(policy)
         self._usage, self._rungs = Usage(policy), Rungs(policy)
         self._found: dict[tuple[Kind, str], Finding] = {}
         self._behaviours: dict[Behaviour, list[str]] = {}
         self._effort = 0
-        for group in alike(policy, subjects(policy, tool)):
-            self._explore(group)
+        self._unexplored: str | None = None  # an entry with mixtures that were left out
+        if tool is None:
+            self._explore_all()
+        else:
+            self._add(self._explore(self._landscape, subjects(policy, tool)))
 
-    def result(self, located: Located | None) -> Check:
+    def result(self) -> Check:
         policy = self._policy
         self._add(self._rungs.findings(whole_policy=self._whole))
         self._add(_long_wait(policy.staging.missing))
         if self._whole:
             hidden_by = self._hidden_by()
             self._add(self._usage.findings(hidden_by))
-            self._add(unexplored_ids(policy))
-        findings = list(self._found.values())
-        if located:
-            findings = [evolve(each, line=located.line_of(each.path)) for each in findings]
-            findings += [_said(Kind.FILE, words) for words in located.warnings]
-            findings += [_said(Kind.OMITTED, words) for words in located.omitted]
-        order = ("error", "warning", "note")
-        findings.sort(key=lambda each: (order.index(each.severity), not each.line, each.line or 0))
+            self._add(self._ids.notes())
+        if self._unexplored:
+            self._add([unexplored_mixtures(self._unexplored)])
         return Check(
             tuple(evolve(each, tools=tuple(tools)) for each, tools in self._behaviours.items()),
-            tuple(findings),
+            tuple(sorted(self._found.values(), key=_rank)),
             complete=not self._has(Kind.CUT_SHORT),
         )
 
-    def _explore(self, group: list[Subject]) -> None:
-        moves = Moves(self._landscape, group[0].id)
+    def _explore_all(self) -> None:
+        blind, mixtures = Landscape(self._ids.blind), Mixtures(self._policy)
+        listed = subjects(self._policy, None)
+        suspects = {each: None for each in listed if each.is_real and self._ids.may_break(each.id)}
+        others = [each for each in listed if each not in suspects]
+        groups = alike(blind.policy, others + mixtures.found)
+        own = [[each for each in group if not each.mixes] for group in groups if not group[0].mixes]
+        for group in own:
+            self._add(self._explore(blind, group))
+        for subject in suspects:
+            self._add(self._explore(self._landscape, [subject]))
+        mixed = [group[0] for group in groups if group[0].mixes]
+        most = max(len(own), _MIXED_SEARCHES)
+        for mixture in mixed[:most]:
+            self._add(self._news(self._explore(blind, [mixture]), mixture))
+        self._unexplored = mixed[most].path if mixed[most:] else mixtures.left
+
+    def _news(self, findings: Iterable[Finding], mixture: Subject) -> Iterator[Finding]:
+        """Leave out the faults that a mixture's entries have by themselves."""
+        entries = ["defaults", *(entry.path for entry in self._policy.entries_for(mixture.id))]
+        for each in findings:
+            paths = entries if each.path == mixture.path else [each.path]
+            if each.severity == "note" or each.kind is Kind.CUT_SHORT:
+                yield each
+            elif not any((each.kind, path) in self._found for path in paths):
+                yield as_overlap(each, mixture)
+
+    def _explore(self, landscape: Landscape, group: list[Subject]) -> list[Finding]:
+        moves = Moves(landscape, group[0].id)
         allowance = MAX_EFFORT if self._effort < _MAX_POLICY_EFFORT else MAX_EFFORT // 10
         searches = [Search(moves, outages=False).run(allowance)]
         placings = list(moves.placings.values())
@@ -86,14 +123,20 @@ class _Checking:
             self._usage.add(search, ids[0])
             self._rungs.add(search, ids)
         worst, *in_outage = (search.worst() for search in searches)
+        findings: list[Finding] = []
         for search in searches:
             found = [*shown(search), *endless(search, moves.effort + allowance)]
-            self._add(_attributed([*found, *_cut_short(search)], group))
+            findings += _attributed([*found, *_cut_short(search)], group)
         ladders = tuple(ladder(moves, cause) for cause in Cause)
         worse = next((each for each in in_outage if each != worst), None)
         tools = self._behaviours.setdefault(Behaviour((), ladders, worst, worse), [])
         tools += [subject.pattern for subject in group]
         self._effort += moves.effort
+        # An expression that fails on a stand-in for an id may work on every real one.
+        excused = () if group[0].is_real else self._ids.expressions
+        return [
+            f for f in findings if f.kind is not Kind.BROKEN_EXPRESSION or f.path not in excused
+        ]
 
     def _add(self, findings: Iterable[Finding]) -> None:
         for each in findings:
@@ -108,9 +151,13 @@ class _Checking:
             return "a mapper may lead there"
         if self._has(Kind.CUT_SHORT):
             return "the search was cut short"
-        if "tool" in self._landscape.conditions_read:
+        if self._unexplored or "tool" in self._landscape.conditions_read:
             return "a tool with another id may lead there"
         return None
+
+
+def _rank(finding: Finding) -> int:
+    return ("error", "warning", "note").index(finding.severity)
 
 
 def _attributed(findings: Iterable[Finding], group: list[Subject]) -> Iterator[Finding]:
@@ -152,8 +199,9 @@ def _long_wait(missing: Budget) -> Iterator[Finding]:
         yield Finding(Kind.LONG_MISSING_WAIT, "staging.missing", message, ("staging",), tools=("",))
 
 
-def _said(kind: Kind, words: str) -> Finding:
+def _said(kind: Kind, words: str, located: Located, file: str) -> Finding:
     """Make a finding of what the loader said, as "FILE: message (line N)"."""
-    said = re.fullmatch(r"(?s)(?:.*?: )?(.*?)(?: \(line ([0-9]+)\))?", words)
+    own = re.escape(str(located.path))
+    said = re.fullmatch(rf"(?s)(?:{own}: |(.*?): )?(.*?)(?: \(line ([0-9]+)\))?", words)
     assert said is not None
-    return Finding(kind, "", said[1], line=int(said[2]) if said[2] else None)
+    return Finding(kind, "", said[2], line=int(said[3]) if said[3] else None, file=said[1] or file)

@@ -25,7 +25,7 @@ def endless(search: Search, max_effort: int) -> Iterator[Finding]:
     for visit, cause, answer in (*search.meetings.values(), *search.at_limit.values()):
         for retry in answer.retries:
             if retry.listed.rule.retries is None:
-                trail = Trail(visit.trail, cause, assuming=retry.assuming)
+                trail = Trail(visit.trail, cause, evidence=retry.evidence)
                 first_grants.setdefault(retry.listed.path, trail)
                 starts[visit.state.position] = None
     limit = search.moves.policy.limits.attempts
@@ -37,7 +37,7 @@ def endless(search: Search, max_effort: int) -> Iterator[Finding]:
         if circle[1:]:
             how = f"by turns with {', '.join(step.listed.path for step in circle[:-1])}, {how}"
             for step in circle:
-                trail = Trail(trail, Cause(step.event.cause))
+                trail = Trail(trail, Cause(step.event.cause), evidence=step.evidence)
         message = f"{how} for ever, and only limits.attempts ({limit}) ends that. Set retries."
         yield finding(Kind.ENDLESS, path, message, trail)
 

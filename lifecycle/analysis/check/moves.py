@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from attrs import define, frozen
 
+from lifecycle.analysis.check.evidence import Evidence, evidence_for
 from lifecycle.analysis.check.subjects import first_request, names_read, names_rendered
 from lifecycle.core.errors import quoted
 from lifecycle.core.events import Blocked, Failed, Mapped, RetryScheduled
@@ -82,7 +83,7 @@ class Retry:
     listed: Listed
     event: RetryScheduled
     placing: Placing
-    assuming: tuple[str, ...]
+    evidence: Evidence
     certain: bool
     counted: bool  # how often the rule has applied matters later
 
@@ -153,17 +154,20 @@ class Moves:
         standing = state.standing()
         retries, refusals = [], []
         assuming: tuple[str, ...] = ()
+        tried: list[Rule] = []
         answers = consider(self.policy, standing, cause, evidence={})
         for listed, (_, rule, answer, certain) in zip(
             state.position.rules.get(cause, ()), answers, strict=True
         ):
+            tried.append(rule)
             if isinstance(answer, str):
                 refusals.append((listed, answer))
                 continue
             holds = () if certain else (f"{quoted(str(rule.when))} is true",)
             counted = rule.retries is not None or "retry" in names_read(rule) | self.rendered
             placing = self._placing(standing.after_retry(answer))
-            retries.append(Retry(listed, answer, placing, assuming + holds, certain, counted))
+            evidence = evidence_for(self.policy, standing, cause, tried, assuming + holds)
+            retries.append(Retry(listed, answer, placing, evidence, certain, counted))
             if certain:
                 break
             assuming += (f"{quoted(str(rule.when))} is false",)

@@ -12,6 +12,7 @@ from lifecycle.core.vocabulary import Cause
 # Causes in order, as --fail takes them. "down:NAME" makes the next placement do without NAME.
 History = tuple[str, ...]
 DOWN = "down:"
+EXIT = "exit:"  # stands for a cause, where the status matters
 
 Severity = Literal["error", "warning", "note"]
 
@@ -33,6 +34,7 @@ class Kind(StrEnum):
     IDLE_PREEMPTIBLE = "idle-preemptible"
     NO_PREEMPTION_RULE = "no-preemption-rule"
     LONG_MISSING_WAIT = "long-missing-wait"
+    OVERLAP = "overlap"
     FILE = "file"
     CUT_SHORT = "cut-short"
 
@@ -66,6 +68,8 @@ class Finding:
     assuming: tuple[str, ...] = ()  # what the history needs of evidence
     tools: tuple[str, ...] = ()  # ids that show it, the history's first; "" is the defaults
     line: int | None = None
+    file: str | None = None  # that has the line, which may not be the one that was checked
+    playable: bool = True  # False if the history needs evidence that --fail cannot give
 
     @property
     def severity(self) -> Severity:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from lifecycle.analysis.check.moves import Listed
+from lifecycle.analysis.check.evidence import ANY_EVIDENCE
+from lifecycle.analysis.check.moves import Listed, Retry
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Meeting, Search, Trail
 from lifecycle.analysis.check.shown import finding, merged, misdirected
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import Request
 from lifecycle.core.rules import Amount
 from lifecycle.core.units import show
 
@@ -25,10 +25,11 @@ class Rungs:
     def add(self, search: Search, tools: tuple[str, ...]) -> None:
         for meeting in search.meetings.values():
             for retry in meeting.answer.retries:
-                self._tried(meeting, retry.listed, retry.event.request, tools)
+                self._tried(meeting, retry.listed, retry, tools)
             for listed, why in meeting.answer.refusals:
                 if why.startswith("cannot grow") and not misdirected(self._policy, meeting, listed):
                     self._tried(meeting, listed, None, tools)
+        self._beyond_attempts(search, tools)
 
     def findings(self, *, whole_policy: bool) -> Iterator[Finding]:
         for key, found in self._refused.items():
@@ -42,15 +43,17 @@ class Rungs:
                         break
 
     def _tried(
-        self, meeting: Meeting, listed: Listed, granted: Request | None, tools: tuple[str, ...]
+        self, meeting: Meeting, listed: Listed, retry: Retry | None, tools: tuple[str, ...]
     ) -> None:
         given = meeting.visit.state.position.destination.resources
+        evidence = retry.evidence if retry else ANY_EVIDENCE
+        trail = Trail(meeting.visit.trail, meeting.cause, evidence=evidence)
         for resource, growth in listed.rule.growths():
             had = getattr(given, resource)
             if not growth.ladder or (rung := growth.after(had)) is None:
                 continue
             key = f"{listed.path}.{resource}", rung
-            gets = getattr(granted, resource) if granted else had
+            gets = getattr(retry.event.request, resource) if retry else had
             if gets == rung:
                 self._given.add(key)
                 continue
@@ -59,9 +62,36 @@ class Rungs:
             )
             instead = "it stays at" if gets == had else "it is cut to"
             message = f"the rung {show(rung)} is {why}, so {instead} {show(gets)}."
-            trail = Trail(meeting.visit.trail, meeting.cause)
-            found = evolve(finding(Kind.IMPOSSIBLE_RUNG, key[0], message, trail), tools=tools)
-            self._refused[key] = merged(self._refused.get(key), found)
+            self._refuse(key, message, trail, tools)
+
+    def _beyond_attempts(self, search: Search, tools: tuple[str, ...]) -> None:
+        """Find the rung that comes after the last attempt, if no history gets as high sooner."""
+        # A rule that never applies is another finding.
+        applied = {retry.listed.path for answer in search.meetings for retry in answer.retries}
+        worst = search.worst()
+        for visit, cause, answer in search.at_limit.values():
+            for retry in (each for each in answer.retries if each.listed.path in applied):
+                for resource, growth in retry.listed.rule.growths():
+                    had = getattr(visit.state.position.destination.resources, resource)
+                    rung, most = growth.after(had), getattr(worst, resource).value
+                    if not growth.ladder or rung is None or most is None or had != most:
+                        continue
+                    if getattr(retry.event.request, resource) == rung:
+                        message = (
+                            f"the rung {show(rung)} is out of reach: limits.attempts "
+                            f"({self._policy.limits.attempts}) ends the job at {show(most)}. "
+                            "Raise it, or drop some rungs."
+                        )
+                        trail = Trail(visit.trail, cause, evidence=retry.evidence)
+                        self._refuse(
+                            (f"{retry.listed.path}.{resource}", rung), message, trail, tools
+                        )
+
+    def _refuse(
+        self, key: tuple[str, Amount], message: str, trail: Trail, tools: tuple[str, ...]
+    ) -> None:
+        found = evolve(finding(Kind.IMPOSSIBLE_RUNG, key[0], message, trail), tools=tools)
+        self._refused[key] = merged(self._refused.get(key), found)
 
     def _out_of_reach(self, resource: str, rung: Amount) -> str | None:
         if (limit := getattr(self._policy.limits, resource)) is not None and rung > limit:

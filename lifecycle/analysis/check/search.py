@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from attrs import define, field
 
+from lifecycle.analysis.check.evidence import ANY_EVIDENCE, Evidence
 from lifecycle.analysis.check.moves import (
     Answer,
     Arrival,
@@ -40,18 +41,24 @@ class Trail(NamedTuple):
     before: Trail | None
     cause: Cause | None
     down: tuple[str, ...] = ()
-    assuming: tuple[str, ...] = ()
+    evidence: Evidence = ANY_EVIDENCE
 
     def history(self) -> History:
         words: list[str] = []
         for step in self._steps():
-            words += [step.cause.value] if step.cause else []
+            words += [step.evidence.word or step.cause.value] if step.cause else []
             words += [DOWN + name for name in step.down]
         return tuple(words)
 
     def assumptions(self) -> tuple[str, ...]:
         steps = enumerate(self._steps())
-        return tuple(f"{what} at attempt {n}" for n, step in steps for what in step.assuming)
+        return tuple(f"{what} at attempt {n}" for n, step in steps for what in step.evidence.needs)
+
+    def is_playable(self) -> bool:
+        return all(step.evidence.word or not step.evidence.needs for step in self._steps())
+
+    def has(self, cause: Cause) -> bool:
+        return any(step.cause is cause for step in self._steps())
 
     def _steps(self) -> list[Trail]:
         steps = [self]
@@ -173,7 +180,7 @@ class Search:
             counts = frozenset(spent.items())
             for arrival in self.moves.arrivals(retry.placing, outages=self.outages):
                 self.moves.effort += 1
-                step = cause, arrival.down, retry.assuming
+                step = cause, arrival.down, retry.evidence
                 if is_new:
                     trail = Trail(visit.trail, *step)
                     self.landings.append(Landing(arrival, trail, state.position, retry))
@@ -199,7 +206,7 @@ class Search:
     def _wait(self, visit: Visit, cause: Cause, retry: Retry) -> float:
         wait, words = delay(visit.state, retry)
         if wait is None or words.startswith("no delay"):
-            trail = Trail(visit.trail, cause, assuming=retry.assuming)
+            trail = Trail(visit.trail, cause, evidence=retry.evidence)
             self.delays.setdefault((retry.listed.path, wait is None), (words, trail))
         return math.inf if wait is None else wait // _TICK
 

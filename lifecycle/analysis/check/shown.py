@@ -30,7 +30,9 @@ _MAX_REASONS = 4
 
 
 def finding(kind: Kind, path: str, message: str, trail: Trail) -> Finding:
-    return Finding(kind, path, message, trail.history(), trail.assumptions())
+    return Finding(
+        kind, path, message, trail.history(), trail.assumptions(), playable=trail.is_playable()
+    )
 
 
 def merged(known: Finding | None, new: Finding) -> Finding:
@@ -41,9 +43,10 @@ def merged(known: Finding | None, new: Finding) -> Finding:
     return evolve(first, tools=tuple(dict.fromkeys(first.tools + second.tools)))
 
 
-def _intricacy(found: Finding) -> tuple[bool, bool, int]:
+def _intricacy(found: Finding) -> tuple[bool, bool, bool, int]:
     history = found.history or ()
-    return found.history is None, any(word.startswith(DOWN) for word in history), len(history)
+    has_outage = any(word.startswith(DOWN) for word in history)
+    return found.history is None, not found.playable, has_outage, len(history)
 
 
 def destination_path(name: str) -> str:
@@ -154,7 +157,14 @@ def _on_meeting(policy: Policy, meeting: Meeting) -> Iterator[Finding]:
                 f"{quoted(str(retry.listed.rule.when))} depends on how the attempt ended. It was "
                 "taken both ways each time, so some histories may never happen."
             )
-            yield finding(Kind.EVIDENCE, f"{retry.listed.path}.when", message, trail)
+            granted = Trail(visit.trail, cause, evidence=retry.evidence)
+            yield finding(Kind.EVIDENCE, f"{retry.listed.path}.when", message, granted)
+    at = visit.state.position.destination
+    is_preempted = cause is Cause.PREEMPTED and at.preemptible
+    if is_preempted and not answer.retries and not visit.trail.has(cause):
+        why = "; ".join(f"{listed.path} {why.rstrip('.')}" for listed, why in answer.refusals)
+        message = f"jobs run here, and can fail at their first preemption: {why}."
+        yield finding(Kind.NO_PREEMPTION_RULE, destination_path(at.id), message, trail)
     for listed, why in answer.refusals:
         if why.startswith("needs") and ", which failed: " in why:
             message = _sentence(f"the rule is passed over: {why.partition(', which failed: ')[2]}")

@@ -2,19 +2,18 @@
 
 import re
 import string
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from attrs import fields
-
-from lifecycle.analysis.check.results import Finding, Kind
-from lifecycle.core.errors import quoted
+from lifecycle.analysis.check.globs import Glob
 from lifecycle.core.policy import Policy, Tool
-from lifecycle.core.request import NO_REQUEST, Request
+from lifecycle.core.request import Request
 from lifecycle.core.rules import Rule
 from lifecycle.core.templates import names_in
 from lifecycle.core.values import FrozenMap, replace
+
+ADVICE = "Check a real id with --tool."
 
 _CLASS = re.compile(r"\[!?+\]?+[^\]]*+\]")
 
@@ -23,14 +22,18 @@ class Subject(NamedTuple):
     pattern: str  # "" for the defaults
     id: str  # a tool that stands for all that match
     path: str
+    is_real: bool = False  # the id is no stand-in
+    mixes: tuple[str, ...] = ()  # the patterns that the id was made to match together
 
 
 def subjects(policy: Policy, tool: str | None) -> list[Subject]:
     if tool is not None:
         entries = policy.entries_for(tool)
-        return [Subject(tool, tool, entries[-1].path if entries else "defaults")]
-    entries = policy.tools
-    return [Subject("", "", "defaults"), *(Subject(e.pattern, _id(e), e.path) for e in entries)]
+        return [Subject(tool, tool, entries[-1].path if entries else "defaults", is_real=True)]
+    own = (
+        Subject(e.pattern, _id(e), e.path, Glob.parse(e.pattern).is_literal) for e in policy.tools
+    )
+    return [Subject("", "", "defaults"), *own]
 
 
 def alike(policy: Policy, listed: list[Subject]) -> list[list[Subject]]:
@@ -65,21 +68,6 @@ def names_read(rule: Rule) -> frozenset[str]:
     return frozenset((*getattr(rule.when, "names", ()), *getattr(rule.delay, "names", ())))
 
 
-def unexplored_ids(policy: Policy) -> Iterator[Finding]:
-    """State where the id of a real tool could matter more than the ids that were tried."""
-    advice = "Check a real id with --tool."
-    for path, rule in policy.all_rules():
-        if "tool" in names_read(rule):
-            message = f"this reads the tool's id, and only each entry's own was tried. {advice}"
-            yield Finding(Kind.TOOL_ID, path, message)
-    if pair := next(_overlaps(policy), None):
-        message = (
-            f"an id can match both this and {quoted(pair[0].pattern)}, and then gets the settings "
-            f"of both. Such mixtures were not explored. {advice}"
-        )
-        yield Finding(Kind.TOOL_ID, pair[1].path, message)
-
-
 def _id(entry: Tool) -> str:
     """Return an id that matches. A wildcard stands for itself, so few other entries will."""
 
@@ -88,20 +76,3 @@ def _id(entry: Tool) -> str:
         return next((char for char in choices if fnmatchcase(char, found[0])), found[0])
 
     return _CLASS.sub(member, entry.pattern)
-
-
-def _overlaps(policy: Policy) -> Iterator[tuple[Tool, Tool]]:
-    """Yield entries like "bwa*" and "*_big" that set different things."""
-    open_ended, open_headed = {}, {}
-    for entry in policy.tools:
-        head, tail = entry.pattern.startswith("*"), entry.pattern.endswith("*")
-        if entry.pattern.strip("*"):
-            request = entry.request
-            keys = (f.name for f in fields(Request))
-            sets = frozenset(k for k in keys if getattr(request, k) != getattr(NO_REQUEST, k))
-            if head:
-                open_headed[sets, bool(entry.rules)] = entry
-            if tail:
-                open_ended[sets, bool(entry.rules)] = entry
-    for first_sets, first in open_ended.items():
-        yield from ((first, other) for sets, other in open_headed.items() if sets != first_sets)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from lifecycle.analysis.check.results import DOWN
+from lifecycle.analysis.check.results import DOWN, EXIT
 from lifecycle.core import events as e
 from lifecycle.core.actions import Stage
 from lifecycle.core.decide import Step, decide, decide_placement, decide_submission
@@ -65,9 +65,9 @@ def _attempts(policy: Policy, history: Sequence[str]) -> list[tuple[list[str], F
 
 
 def _failure(word: str) -> Failure:
-    if not word.lower().startswith("exit:"):
+    if not word.lower().startswith(EXIT):
         return member(Cause, word)
-    if not re.fullmatch(r"[1-9][0-9]{0,2}", status := word[len("exit:") :]):
+    if not re.fullmatch(r"[1-9][0-9]{0,2}", status := word[len(EXIT) :]):
         raise PolicyError(f'{quoted(word)} is not a failing status. Write it like "exit:137".')
     return int(status)
 
