@@ -2,21 +2,19 @@
 
 import fcntl
 import os
-import re
 import signal
 import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from lifecycle import Handler, Journal, Policy, events
+from lifecycle import Handler, Journal, Policy, PolicyError, events
 
 # The tool starts only if this shell is the first to claim the token.
 SCRIPT = """
 ln -s $$ "$0/claim" || exit
 { "$@" >"$0/output" 2>&1; echo $? >"$0/new"; mv "$0/new" "$0/status"; } &
 """
-SECRET = re.compile(r"\$\{env:([^${}]*)\}")
 
 
 class ShellRunner:
@@ -27,12 +25,10 @@ class ShellRunner:
         return None  # there is always room; having this method ties attempts to this machine
 
     def submit(self, job, action, token):
-        env = dict(os.environ)
         try:
-            for name, text in action.destination.env.items():
-                env[name] = SECRET.sub(lambda match: os.environ[match[1]], text)
-        except KeyError as key:
-            return events.Aborted(attempt=action.attempt, cause="rejected", message=f"unset {key}")
+            env = os.environ | action.destination.resolved(os.environ).env
+        except PolicyError as error:
+            return events.Aborted(attempt=action.attempt, cause="rejected", message=str(error))
         folder = self.work / token
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / "lock").open("w") as lock:

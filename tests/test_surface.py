@@ -37,7 +37,7 @@ def surface():
             plain = not callable(it) or name in ("Job", "Journal", "Runner", "Event")
             plain = plain or (inspect.isclass(it) and issubclass(it, str | Exception))
             yield f"{module.__name__}.{name}{'' if plain else spelled(it)}"
-    for owner in (lifecycle.Journal, lifecycle.Handler, lifecycle.Runner):
+    for owner in (lifecycle.Journal, lifecycle.Handler, lifecycle.Runner, lifecycle.Destination):
         for name, method in inspect.getmembers(owner, inspect.isroutine):
             if not name.startswith("_"):
                 yield f"{owner.__name__}.{name}{spelled(method)}"

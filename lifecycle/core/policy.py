@@ -23,7 +23,7 @@ from lifecycle.core.request import (
     to_resources,
 )
 from lifecycle.core.rules import Classifier, Rule, StagingBudgets, to_rules
-from lifecycle.core.templates import check_template
+from lifecycle.core.templates import check_template, resolve_within
 from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
@@ -55,6 +55,11 @@ class Destination(Value):
                 if (amount := getattr(amounts, name)) is not None and amount > most:
                     problem = f"{show(amount)} is above max.{name}, which is {show(most)}."
                     raise PolicyError(problem, f"{key}.{name}")
+
+    def resolved(self, environ: Mapping[str, str]) -> "Destination":
+        """Return it with each ``${env:NAME}`` filled in. Raise PolicyError if one is not set."""
+        params, env = resolve_within((self.params, self.env), environ)
+        return replace(self, params=FrozenMap(params), env=FrozenMap(env))
 
 
 # Where jobs go under a policy that names no destination.
@@ -196,8 +201,8 @@ class Policy:
         matches = [
             index
             for length, by_prefix in self._tool_index.items()
-            for index in by_prefix.get(tool[:length], ())
-            if fnmatchcase(tool, self.tools[index].pattern.lower())
+            for index, piece in by_prefix.get(tool[:length], ())
+            if piece in tool and fnmatchcase(tool, self.tools[index].pattern.lower())
         ]
         return tuple(self.tools[index] for index in sorted(matches))
 
@@ -217,12 +222,16 @@ class Policy:
         return named | {destination.id: [destination] for destination in named[None]}
 
     @cached_property
-    def _tool_index(self) -> dict[int, dict[str, list[int]]]:
-        """File the entries under what precedes their first wildcard: there may be thousands."""
-        by_length: dict[int, dict[str, list[int]]] = {}
+    def _tool_index(self) -> dict[int, dict[str, list[tuple[int, str]]]]:
+        """File the entries under what precedes their first wildcard: there may be thousands.
+
+        Each comes with its longest further piece of plain text, which rules most ids out quickly.
+        """
+        by_length: dict[int, dict[str, list[tuple[int, str]]]] = {}
         for index, tool in enumerate(self.tools):
-            prefix = re.split(r"[*?\[]", tool.pattern.lower(), maxsplit=1)[0]
-            by_length.setdefault(len(prefix), {}).setdefault(prefix, []).append(index)
+            prefix, *pieces = re.split(r"[*?]", tool.pattern.lower().partition("[")[0])
+            entry = index, max(pieces, key=len, default="")
+            by_length.setdefault(len(prefix), {}).setdefault(prefix, []).append(entry)
         return by_length
 
     def _check_name(self, name: str | None) -> None:

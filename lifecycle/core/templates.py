@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression, Variables
@@ -64,6 +65,15 @@ def resolve_env(text: str, environ: Mapping[str, str]) -> str:
         return environ[match[1]]
 
     return _ENV.sub(look_up, text)
+
+
+def resolve_within(value: Any, environ: Mapping[str, str]) -> Any:
+    """Return a copy of params or env, or of a part of them, with every text resolved."""
+    if isinstance(value, Mapping):
+        return {key: resolve_within(item, environ) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [resolve_within(item, environ) for item in value]
+    return resolve_env(value, environ) if isinstance(value, str) else value
 
 
 def _doubled(text: str) -> str:

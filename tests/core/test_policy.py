@@ -3,7 +3,7 @@ from datetime import timedelta
 import attrs
 import pytest
 
-from lifecycle import Destination, Policy, Resources, Rule
+from lifecycle import Destination, Policy, PolicyError, Resources, Rule
 from lifecycle.core.policy import Limits, Tool
 from lifecycle.core.request import Request
 from lifecycle.core.rules import Budget, Classifier, StagingBudgets
@@ -122,4 +122,23 @@ def test_a_name_wins_over_a_tag():
         b,
         None,
         None,
+    )
+
+
+def test_a_resolved_destination_has_the_secrets_and_the_stored_one_does_not():
+    stored = Destination(id="d", params={"keys": ["${env:K}", 1]}, env={"A": "${env:K}${B}"})
+    resolved = stored.resolved({"K": "${env:K}!"})
+    assert resolved.params == {"keys": ["${env:K}!", 1]}
+    assert resolved.env == {"A": "${env:K}!${B}"}
+    assert stored.env == {"A": "${env:K}${B}"}
+    with pytest.raises(PolicyError, match='"K" is not set'):
+        stored.resolved({})
+
+
+@pytest.mark.parametrize("pattern", ["*/bwa/*", "?ools/*a/1", "*/[ab]wa/*", "tools/[!x]*", "*[/]1"])
+def test_an_entry_matches_wherever_its_wildcards_are(pattern):
+    policy = Policy(tools={pattern: {}})
+    assert (len(policy.entries_for("Tools/BWA/1")), len(policy.entries_for("tools/xyz/2"))) == (
+        1,
+        0,
     )

@@ -12,7 +12,7 @@ from galaxy.jobs.job_destination import JobDestination
 from lifecycle.config.job_conf import galaxy_destination, galaxy_env
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.templates import escape, resolve_env
+from lifecycle.core.templates import escape, resolve_within
 from lifecycle.integrations.galaxy import internals
 
 log = logging.getLogger("lifecycle.galaxy")
@@ -63,7 +63,7 @@ def as_answer(ours: Destination) -> Destination:
 
 def to_galaxy(ours: Destination, variables: Mapping[str, str], tags: Sequence[str] | None) -> Any:
     """Return a destination with no resubmit entries: the log holds its rules."""
-    params = _usable({key: value for key, value in ours.params.items() if key != "env"})
+    params = resolve_within({k: v for k, v in ours.params.items() if k != "env"}, os.environ)
     return JobDestination(
         id=None if ours.id == _UNNAMED else ours.id,
         runner=ours.runner,
@@ -74,16 +74,7 @@ def to_galaxy(ours: Destination, variables: Mapping[str, str], tags: Sequence[st
                 {"name": name, "value": shlex.quote(text), "raw": True}
                 for name, text in variables.items()
             ),
-            *_usable(galaxy_env(ours)),
+            *resolve_within(galaxy_env(ours), os.environ),
         ],
         tags=list(tags) if tags else None,
     )
-
-
-def _usable(value: Any) -> Any:
-    """Return a copy that Galaxy may change, with each ${env:NAME} resolved."""
-    if isinstance(value, Mapping):
-        return {key: _usable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_usable(item) for item in value]
-    return resolve_env(value, os.environ) if isinstance(value, str) else value
