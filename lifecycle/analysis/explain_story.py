@@ -132,7 +132,7 @@ def _lateness(event: e.Event, job: Job) -> str | None:
     if isinstance(event, e.Submitted | e.Started) and attempt.is_over:
         return "late: the attempt had ended"
     if isinstance(event, e.Acquired) and attempt.closed:
-        return "late: the attempt had ended"
+        return "owed at once, since the attempt had ended"
     return None
 
 
@@ -355,7 +355,7 @@ def _other(event: e.Event) -> Told:
             return Told(with_words(f"Inferred to be {event.cause}", event.reason), Tone.DECISION)
         case e.RequestRevised():
             amounts = [Detail(name, show(amount)) for name, amount in event.request.amounts()]
-            return Told("The request follows the new policy's defaults", Tone.DECISION, amounts)
+            return Told("The request, under the new policy", Tone.DECISION, amounts)
         case e.ResourceFact():
             # The whole name matters only to someone who has to clean up by hand.
             what = event.resource if isinstance(event, e.ReleaseFailed) else kind_of(event.resource)

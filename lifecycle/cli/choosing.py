@@ -32,8 +32,10 @@ def parse_time(text: str, *, end: bool = False) -> datetime:
             f'{quoted(text)} is ambiguous. Write "{months[1]}min", or months as days: "90days".'
         )
     word = re.sub(r"\s*(utc|z)$", "Z", text.strip().lower())
-    if word in _DAYS_AGO:
-        word = str(datetime.now().astimezone().date() - timedelta(_DAYS_AGO[word]))
+    if (day := word.partition(" ")[0]) in _DAYS_AGO:
+        word = word.replace(
+            day, str(datetime.now().astimezone().date() - timedelta(_DAYS_AGO[day]))
+        )
     try:
         if not (
             form := re.fullmatch(r"\d{4}-\d\d-\d\d(?:[ t]([\d:.]+)\s*(?:Z|[-+][\d:]+)?)?", word)
@@ -47,7 +49,7 @@ def parse_time(text: str, *, end: bool = False) -> datetime:
     except (ValueError, OverflowError, OSError):
         raise PolicyError(
             f'{quoted(text)} is not a time. Write "2026-01-31 09:00", "2026-01-31T09:00Z", '
-            '"yesterday", or "12h" for that long ago.'
+            '"yesterday 18:00", or "12h" for that long ago.'
         ) from None
 
 

@@ -60,7 +60,7 @@ class _Output:
 
 
 @click.command()
-@click.argument("arguments", metavar="SOURCE [JOB]", nargs=-1)
+@click.argument("arguments", metavar="[SOURCE [JOB]]", nargs=-1)
 @click.option(
     "--at",
     type=parsed_by(_moment),

@@ -77,7 +77,7 @@ def _check_runners(policy: Policy, runners: dict[str, Runner]) -> None:
         slurm = " (sbatch is not on PATH)" if runner_name(destinations[0]) == "slurm" else ""
         raise LifecycleError(
             f"No destination of the policy can be used here: {absent[0]}{slurm}. "
-            'Add a destination with runner = "local".'
+            'Install that runner, or add a destination with runner = "local".'
         )
 
 

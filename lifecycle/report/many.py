@@ -53,7 +53,7 @@ def _section(terminal: Terminal, title: str | Text, table: Table, note: str | No
 
 def print_list(terminal: Terminal, jobs: Iterable[Job]) -> None:
     for page in pages(jobs):
-        print_table(terminal, overview.fates(page), indent=0)
+        print_table(terminal, overview.fates(page, timed=True), indent=0)
 
 
 def pages(items: Iterable[T]) -> Iterator[list[T]]:

@@ -1,6 +1,6 @@
 """The summary of many jobs: its sentences and tables, and its JSON."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from lifecycle.analysis.explain import fate, listed
 from lifecycle.analysis.summary import MAX_GROUPS, Groups, Summary, Tally
@@ -135,12 +135,17 @@ def findings(found: Iterable[Finding]) -> Table:
     return Table(["job", "tool", "what"], rows, prose=True, optional=["tool"])
 
 
-def fates(jobs: Iterable[Job]) -> Table:
+def fates(jobs: Sequence[Job], *, timed: bool = False) -> Table:
     rows: list[Row] = [
         [job.id, job.tool, Marked(clipped(fate(job), _MAX_SENTENCE), tone_of(job.phase))]
         for job in jobs
     ]
-    return Table(["job", "tool", "what became of it"], rows, prose=True, optional=["tool"])
+    heads = ["job", "tool", "what became of it"]
+    if timed:
+        heads.insert(2, "last entry")
+        times = (f"{local(job.updated_at):%b %d %H:%M}" if job.updated_at else "" for job in jobs)
+        rows = [[*row[:2], time, *row[2:]] for row, time in zip(rows, times, strict=True)]
+    return Table(heads, rows, prose=True, optional=["tool", "last entry"])
 
 
 def named_jobs(summary: Summary, *, secrets: bool) -> tuple[str, list[Job]]:

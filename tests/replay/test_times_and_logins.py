@@ -12,6 +12,11 @@ def test_a_time_of_day_is_not_taken_for_a_duration(text):
         parse_time(text)
 
 
+def test_a_named_day_may_have_a_time():
+    evening = parse_time("Yesterday 18:00").astimezone()
+    assert (evening.date(), evening.hour) == (parse_time("yesterday").astimezone().date(), 18)
+
+
 @pytest.mark.parametrize("text", ["6M", "6 M ago"])
 def test_months_are_not_taken_for_minutes(text):
     with pytest.raises(PolicyError, match='Write "6min", or months as days'):
