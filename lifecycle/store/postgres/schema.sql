@@ -60,7 +60,8 @@ CREATE FUNCTION lifecycle.append(
     _nonce bigint, _job text, _after integer, _records bytea[], _size_bytes bigint,
     _relist boolean, _claimable boolean, _host text, _external_ids text[],
     _digests text[], _policy_sums bytea[], _lessee text, _epoch bigint, _holder text
-) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+) RETURNS text LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     _number integer;
     _row lifecycle.jobs;
