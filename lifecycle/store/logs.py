@@ -31,12 +31,12 @@ class _Cached(NamedTuple):
 def listing_of(job: Job) -> Listing | None:
     if job.settled:
         return None
-    return Listing(claimable=not job.observed and bool(job.created.command), host=job.host)
+    return Listing(bool(job.created.command) and not job.observed, job.host)
 
 
 def external_ids_in(entries: Sequence[Entry]) -> list[str]:
-    ids = (getattr(entry.event, "external_id", None) for entry in entries)
-    return list(dict.fromkeys(filter(None, ids)))
+    ids = [id for entry in entries if (id := getattr(entry.event, "external_id", None))]
+    return list(dict.fromkeys(ids)) if len(ids) > 1 else ids
 
 
 def time_given(log: Log, external_id: str) -> datetime:

@@ -5,7 +5,8 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+import time
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -92,3 +93,28 @@ def test_a_wait_that_is_interrupted_leaves_the_lock_free(journal, suspended, wai
     suspended.kill()
     journal.observe("after")
     assert [job.id for job in journal.unsettled()] == ["before", "after"]
+
+
+@pytest.mark.parametrize("failure", [None, StoreError("no room")])
+def test_work_that_has_begun_in_its_turn_is_waited_out(tmp_path, waiters, monkeypatch, failure):
+    monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0.5)
+    first, second = (lock.LockFile("jobs.db", str(tmp_path / "jobs.db")) for _ in range(2))
+    held = threading.Event()
+    holding = threading.Thread(
+        target=first.while_held, args=[lambda: (held.set(), wait_for(waiters))]
+    )
+    holding.start()
+    held.wait()
+
+    def outlast_the_patience():
+        time.sleep(0.7)
+        if failure:
+            raise failure
+        return threading.current_thread().name
+
+    with pytest.raises(StoreError, match="no room") if failure else nullcontext():
+        assert second.while_held(outlast_the_patience) == "lifecycle-lock"
+    holding.join()
+    assert first.while_held(threading.current_thread) is threading.current_thread()
+    first.close()
+    second.close()

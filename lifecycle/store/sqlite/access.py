@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from lifecycle.core.errors import StoreError
@@ -109,17 +110,7 @@ class ReadWrite(Access):
         with self._writing:
             try:
                 connection = self._writer or self._connect_writer()
-                try:
-                    self._lock.acquire()
-                    connection.execute("BEGIN IMMEDIATE")
-                    result = work(connection)
-                    connection.execute("COMMIT")
-                    return result
-                finally:
-                    try:
-                        connection.rollback()
-                    finally:
-                        self._lock.release()
+                return self._lock.while_held(partial(_transaction, connection, work))
             except file.FAILURES as error:
                 raise file.explain(self.name, self.path, error) from error
 
@@ -129,7 +120,9 @@ class ReadWrite(Access):
             raise file.missing(self.name, self.path)
         self._require_permission()
         self.network_filesystem = file.network_filesystem(self.path)
-        self._lock.acquire()
+        self._lock.while_held(partial(self._set_up, exists))
+
+    def _set_up(self, exists: bool) -> None:
         if not exists:
             # SQLite would make it 0644. It gives its other files the mode of this one.
             with suppress(FileExistsError):
@@ -142,7 +135,6 @@ class ReadWrite(Access):
         self._configure(connection)
         if not self._rollback:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
-        self._lock.release()
 
     def _require_permission(self) -> None:
         directory = os.path.dirname(self.path)
@@ -279,6 +271,16 @@ class ReadOnly(Access):
         if self._copy is not None:
             self._copy.cleanup()
         self._connection = self._copy = None
+
+
+def _transaction(connection: sqlite3.Connection, work: Work[T]) -> T:
+    try:
+        connection.execute("BEGIN IMMEDIATE")
+        result = work(connection)
+        connection.execute("COMMIT")
+        return result
+    finally:
+        connection.rollback()
 
 
 def _real_path(name: str) -> str:

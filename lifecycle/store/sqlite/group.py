@@ -48,8 +48,11 @@ class GroupCommit:
             raise ticket.error
 
     def _leave(self, ticket: Ticket, group: list[Ticket]) -> None:
-        others = [other for other in group if other is not ticket]
         with self._mutex:
+            if len(group) == 1 and not self._waiting:
+                self._leader = None
+                return
+            others = [other for other in group if other is not ticket]
             if ticket in self._waiting:
                 self._waiting.remove(ticket)
             if self._leader is ticket:
