@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from attrs import fields
 
@@ -23,7 +23,9 @@ from lifecycle.core.values import EMPTY
 from lifecycle.core.wording import with_words
 from lifecycle.store import open_store
 from lifecycle.store.base import Conflict, Lease, Store
-from lifecycle.store.logs import Logs
+
+if TYPE_CHECKING:
+    from lifecycle.store.logs import Logs
 
 Path = str | os.PathLike[str]
 Mapper = Callable[[Job], Destination | str]
@@ -48,6 +50,8 @@ class Journal:
         clock: Callable[[], datetime] | None = None,
         mappers: Mapping[str, Mapper] | None = None,
     ) -> None:
+        from lifecycle.store.logs import Logs  # like the drivers, the codec comes with a store
+
         self._logs = Logs(store)
         self._writer = writer
         self._clock = clock or _system_clock
@@ -292,7 +296,7 @@ class Journal:
         return answer
 
 
-def logs_of(journal: Journal) -> Logs:
+def logs_of(journal: Journal) -> "Logs":
     """Give our own upper layers the store behind a journal. Hosts have no need of it."""
     return journal._logs
 

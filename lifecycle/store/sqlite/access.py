@@ -22,6 +22,8 @@ Work = Callable[[sqlite3.Connection], T]
 
 # One huge transaction must not leave a huge write-ahead log behind for good.
 _WAL_LIMIT_BYTES = 16 << 20
+# A commit logs whole pages, to add a record of some 60 bytes.
+_PAGE_BYTES = 2_048
 _READ_TRIES = 20
 
 
@@ -149,7 +151,8 @@ class ReadWrite(Access):
             os.chmod(self.path, 0o600)
         # Before the switch to WAL, so that the file itself says whose it is.
         connection.executescript(
-            f"""BEGIN IMMEDIATE;
+            f"""PRAGMA page_size = {_PAGE_BYTES};
+            BEGIN IMMEDIATE;
             PRAGMA application_id = {file.APPLICATION_ID};
             PRAGMA user_version = {file.SCHEMA_VERSION};
             {text_beside(__file__, "schema.sql")}
