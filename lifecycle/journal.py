@@ -21,7 +21,7 @@ from lifecycle.core.request import Request
 from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY
 from lifecycle.core.wording import with_words
-from lifecycle.store import open_store
+from lifecycle.store import forks, open_store
 from lifecycle.store.base import Conflict, Lease, Store
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ class Journal:
         clock: Callable[[], datetime] | None = None,
         mappers: Mapping[str, Mapper] | None = None,
     ) -> None:
-        from lifecycle.store.logs import Logs  # like the drivers, the codec comes with a store
+        with forks.held_off():  # like the drivers, the codec comes with the first store
+            from lifecycle.store.logs import Logs
 
         self._logs = Logs(store)
         self._writer = writer
@@ -302,7 +303,8 @@ def logs_of(journal: Journal) -> "Logs":
 
 
 def _installed_mapper(name: str) -> Mapper | None:
-    from importlib.metadata import entry_points
+    with forks.held_off():
+        from importlib.metadata import entry_points
 
     return next(
         (point.load() for point in entry_points(group=MAPPER_ENTRY_POINTS, name=name)), None

@@ -6,7 +6,7 @@ Every value takes what a policy file would hold, so ``Policy(**table)`` is the o
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from attrs import field, fields, frozen
@@ -193,7 +193,7 @@ class Policy:
             entries = self._matched[tool] = self._match(tool.lower())
         return entries
 
-    @cached_property
+    @v.derived
     def _matched(self) -> dict[str, Sequence[Tool]]:
         return {}
 
@@ -213,7 +213,7 @@ class Policy:
     def destination(self, name: str) -> Destination | None:
         return next((d for d in self.candidates(name)[:1] if d.id == name), None)
 
-    @cached_property
+    @v.derived
     def _by_name(self) -> dict[str | None, list[Destination]]:
         named: dict[str | None, list[Destination]] = {None: list(self.destinations or [LOCAL])}
         for destination in named[None]:
@@ -221,7 +221,7 @@ class Policy:
                 named.setdefault(tag, []).append(destination)
         return named | {destination.id: [destination] for destination in named[None]}
 
-    @cached_property
+    @v.derived
     def _tool_index(self) -> dict[int, dict[str, list[tuple[int, str]]]]:
         """File the entries under what precedes their first wildcard: there may be thousands.
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import attrs
 
@@ -49,6 +49,19 @@ class Value:
         cls: Any = type(self)
         given = [f.name for f in attrs.fields(cls) if getattr(self, f.name) != f.default]
         return f"{cls.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
+
+
+class derived(Generic[T]):
+    """A cached property. Python 3.11's own takes a lock, which a fork could find held."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class FrozenMap(dict[str, T]):

@@ -4,6 +4,7 @@ import os
 import re
 
 from lifecycle.core.errors import StoreError, quoted
+from lifecycle.store import forks
 from lifecycle.store.base import Store
 
 _FORMS = 'Give a file\'s path, "sqlite:///PATH", "postgresql://HOST/DATABASE" or "memory:".'
@@ -21,7 +22,8 @@ def open_store(
     if location in ("memory:", "memory://", ":memory:"):
         if not create:
             raise StoreError('"memory:" starts empty in each process, so it has nothing to read.')
-        from lifecycle.store.memory import MemoryStore
+        with forks.held_off():
+            from lifecycle.store.memory import MemoryStore
 
         return MemoryStore()
 
@@ -40,19 +42,19 @@ def open_store(
     if not location.strip():
         raise StoreError(f"The store's name is empty. {_FORMS}")
 
-    from lifecycle.store.sqlite import SQLiteStore
+    with forks.held_off():
+        from lifecycle.store.sqlite import SQLiteStore
 
     return SQLiteStore(location, read_only=read_only, create=create)
 
 
 def _open_postgres(url: str, *, read_only: bool, create: bool) -> Store:
     try:
-        import psycopg  # noqa: F401
+        with forks.held_off():
+            from lifecycle.store.postgres import PostgresStore
     except ImportError as error:
         raise StoreError(
             "A PostgreSQL store needs psycopg 3 and libpq. "
             "Run: pip install 'job-lifecycle[postgres]' 'psycopg[binary]'"
         ) from error
-    from lifecycle.store.postgres import PostgresStore
-
     return PostgresStore(url, read_only=read_only, create=create)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import AbstractContextManager
 from typing import Protocol
 from weakref import WeakSet
 
@@ -25,6 +26,11 @@ def watch(store: ForkAware) -> None:
 def watched() -> list[ForkAware]:
     with _lock:
         return list(_watched)
+
+
+def held_off() -> AbstractContextManager[object]:
+    """Guard a late import. A child forked in its midst would wait for ever for the same module."""
+    return _lock
 
 
 def _before() -> None:

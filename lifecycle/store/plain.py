@@ -21,6 +21,7 @@ from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.rules import Growth
 from lifecycle.core.units import Size, exact_duration, parse_duration
+from lifecycle.store import forks
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -38,7 +39,8 @@ _SHARED_BYTES = 2_048
 @cache
 def _spelling() -> "Converter":
     """Return the converter that spells values as a policy file does. Most facts need none."""
-    from cattrs import Converter
+    with forks.held_off():
+        from cattrs import Converter
 
     converter = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
     converter.register_unstructure_hook(Size, Size.exact)

@@ -202,3 +202,34 @@ def test_importing_the_library_loads_no_command_line_and_no_driver():
     heavy = {"click", "rich", "yaml", "jinja2", "psycopg", "sqlite3", "psutil", "hypothesis"}
     assert "lifecycle.journal" in loaded
     assert not heavy & set(loaded)
+
+
+FORKED_DURING_AN_IMPORT = """
+import os, signal, sys, threading, time
+from lifecycle import Journal, Policy
+
+importing = threading.Event()
+
+def dawdle(event, arguments):
+    if event == "import" and arguments[0].startswith(sys.argv[1] + ".") and not importing.is_set():
+        importing.set()
+        time.sleep(0.3)
+
+def work():
+    Journal.open(sys.argv[2]).create(str(os.getpid()), Policy())
+
+sys.addaudithook(dawdle)
+threading.Thread(target=work).start()
+assert importing.wait(60)
+if (child := os.fork()) == 0:
+    signal.alarm(30)
+    work()
+    os._exit(0)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+@pytest.mark.parametrize("package", ["cattrs", "msgpack", "sqlite3"])
+def test_a_child_forked_during_a_late_import_can_use_a_journal(package, tmp_path):
+    command = [sys.executable, "-c", FORKED_DURING_AN_IMPORT, package, tmp_path / "jobs.db"]
+    assert subprocess.run(command).returncode == 0

@@ -130,9 +130,7 @@ class _Turn(Generic[T]):
         try:
             if self._outcome is None:
                 self.bell.acquire()
-        except (
-            BaseException
-        ):  # even Ctrl-C has to wait, since the work uses the writer's connection
+        except BaseException:  # even Ctrl-C waits, since the work uses the writer's connection
             self.wait_until_over()
             raise
 
