@@ -120,6 +120,14 @@ def test_a_job_that_cannot_work_says_why(local, command, details, reason):
     assert reason in job.reason
 
 
+@pytest.mark.parametrize(("command", "status"), [("absent", 127), ("not-executable", 126)])
+def test_a_folder_on_path_that_cannot_be_searched_changes_no_status(local, command, status):
+    (local.folder / "closed").symlink_to("closed")  # which stops even root
+    (local.folder / "not-executable").touch()
+    job = local.run([command], env={"PATH": "closed:."})
+    assert job.reason == f"the tool exited with status {status}"
+
+
 def test_a_script_with_no_interpreter_line_runs_as_in_a_shell(local):
     (script := local.folder / "plain").write_text('echo "$1"\n')
     script.chmod(0o755)

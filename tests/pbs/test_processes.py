@@ -2,6 +2,7 @@
 
 import ast
 import fcntl
+import glob
 import json
 import os
 import shutil
@@ -31,9 +32,8 @@ print(json.dumps(pbs.run_hook(*json.load(sys.stdin))))
 
 def python_3_6():
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for python in filter(
-        None, [*pyenv.glob("versions/3.6*/bin/python"), shutil.which("python3.6")]
-    ):
+    built = glob.glob(f"{pyenv}/versions/3.6*/bin/python")  # Path.glob raises if it may not look
+    for python in filter(None, [*built, shutil.which("python3.6")]):
         if subprocess.run([python, "-V"], capture_output=True).stdout.startswith(b"Python 3.6"):
             return python
     return None

@@ -98,7 +98,9 @@ def test_outages_make_destinations_unavailable_and_leave_the_policy_alone(site, 
     assert site.slurm.take_calls() == ["sinfo"]
 
 
-def test_a_machine_without_slurm_says_so(site, monkeypatch):
-    monkeypatch.setenv("PATH", str(site.home))
+@pytest.mark.parametrize("folder", [".", "closed"])
+def test_a_machine_without_slurm_says_so(site, monkeypatch, folder):
+    (site.home / "closed").symlink_to("closed")  # which not even root can search
+    monkeypatch.setenv("PATH", str(site.home / folder))
     with pytest.raises(LifecycleError, match="scontrol: it is not on PATH"):
         cluster_policy()

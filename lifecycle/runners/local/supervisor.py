@@ -32,7 +32,6 @@ GRACE_SECONDS = 5
 _PR_SET_CHILD_SUBREAPER = 36
 _CHUNK_BYTES = 1 << 16
 _RESULT_BYTES = 4096
-_SHELL_STATUS = {errno.ENOENT: 127}  # and 126 for whatever else cannot be run
 
 
 class Orders(NamedTuple):
@@ -137,12 +136,17 @@ class Supervisor:
         command = self._orders.command[0]
         if error.filename != command:
             return _rejected(f"cannot use {error.filename}: {error.strerror}")
-        missing = error.errno == errno.ENOENT and "/" not in command
+        missing = "/" not in command and not self._is_on_path(command)
         words = f"{command}: {'command not found' if missing else error.strerror}"
         with suppress(OSError):
             Path(self._orders.stderr).write_bytes(os.fsencode(words + "\n"))
-        status = _SHELL_STATUS.get(error.errno or 0, 126)
+        status = 127 if missing or error.errno == errno.ENOENT else 126  # as a shell has them
         return {"ending": "exited", "exit_code": status, "message": words}
+
+    def _is_on_path(self, command: str) -> bool:
+        """The error cannot tell: one closed folder on PATH makes it "Permission denied"."""
+        folders = os.get_exec_path(self._orders.env)
+        return any(os.path.isfile(Path(self._orders.cwd, folder, command)) for folder in folders)
 
     def _watch(self, tool: subprocess.Popen[bytes], began: float) -> dict[str, Any]:
         orders = self._orders

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from time import monotonic
@@ -88,9 +89,11 @@ def _call(name: str, arguments: Sequence[str], stdin: int, fds: Sequence[int]) -
             pass_fds=fds,
             timeout=TIMEOUT_SECONDS,
         )
-    except FileNotFoundError:
-        raise NotInstalled(name, "it is not on PATH. Use a login node of the cluster.") from None
     except OSError as error:
+        # One closed folder on PATH turns "No such file" into "Permission denied".
+        if not shutil.which(name, mode=os.F_OK):
+            advice = "it is not on PATH. Use a login node of the cluster."
+            raise NotInstalled(name, advice) from None
         raise NotCalled(name, error.strerror or str(error)) from None
     except subprocess.TimeoutExpired as late:
         words = _words(name, late.stderr or b"")
