@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from lifecycle.config.source import Lines, Source, in_file_order, spell
 from lifecycle.config.toml_file import read_toml, toml_lines
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.policy import Policy
-from lifecycle.core.values import build
+from lifecycle.core.values import build, derived
 
 _log = logging.getLogger("lifecycle")
 
@@ -37,7 +36,7 @@ class Located:
         """Return the line of a path like rules[0].memory, or of the nearest table around it."""
         return _line_of(self._spelt, key_path)
 
-    @cached_property
+    @derived
     def _spelt(self) -> dict[str, int]:
         return _spelt(self._lines())
 
