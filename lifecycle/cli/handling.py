@@ -47,7 +47,7 @@ def work_directory(journal: Journal, given: Path | None) -> Path:
 def runners_for(work: Path, stdin: Input | None = None) -> dict[str, Runner]:
     runners: dict[str, Runner] = {"local": LocalRunner(work, _input=stdin)}
     if shutil.which("sbatch"):
-        from lifecycle.runners.slurm import SlurmRunner
+        from lifecycle.systems.slurm.runner import SlurmRunner
 
         runners["slurm"] = SlurmRunner(work)
     return runners

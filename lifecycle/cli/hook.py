@@ -13,13 +13,13 @@ import click
 
 from lifecycle.cli.options import DURATION
 from lifecycle.core.wording import counted
-from lifecycle.integrations.hooks import forward as forwarding
-from lifecycle.integrations.hooks.node import Node
-from lifecycle.integrations.hooks.settings import load_settings
-from lifecycle.integrations.hooks.shell import PATH
-from lifecycle.integrations.hooks.spool import Spool
-from lifecycle.integrations.pbs import serve
+from lifecycle.hooks import forward as forwarding
+from lifecycle.hooks.node import Node
+from lifecycle.hooks.settings import load_settings
+from lifecycle.hooks.shell import PATH
+from lifecycle.hooks.spool import Spool
 from lifecycle.report.text import safe
+from lifecycle.systems.pbs.hooks import serve
 
 _config_option = click.option(
     "--config",
@@ -91,7 +91,7 @@ def slurm(event: str, config: Path, timeout: timedelta) -> None:
       lifecycle hook slurm prolog
       SLURMD_NODENAME=n4 lifecycle hook slurm sweep
     """
-    from lifecycle.integrations.hooks import slurm  # PBS's hooks need not pay for loading it
+    from lifecycle.systems.slurm import prolog as slurm  # PBS's hooks need not pay for loading it
 
     os.environ.setdefault("PATH", PATH)  # slurmd sets none
     name = os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]

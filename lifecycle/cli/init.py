@@ -53,7 +53,7 @@ def init(file: str, slurm: bool, force: bool) -> None:
 
 
 def _cluster_text() -> str:
-    from lifecycle.runners.slurm import cluster_policy
+    from lifecycle.systems.slurm.runner import cluster_policy
 
     return _SLURM_HEAD + policy_to_toml(cluster_policy())
 

@@ -106,7 +106,7 @@ class Asked:
         directory = _directory()
         details: dict[str, Any] = {"tool": Path(self.command[0]).name, "command": self.command}
         if any(destination.runner == "slurm" for destination in policy.destinations):
-            from lifecycle.runners.slurm import read_batch_script
+            from lifecycle.systems.slurm.runner import read_batch_script
 
             if script := read_batch_script(self.command, directory, policy):
                 details |= {**script.request, "command": script.command}
@@ -125,7 +125,7 @@ class Asked:
     def _default_policy(self) -> Policy:
         if not self.slurm:
             return builtin_policy()
-        from lifecycle.runners.slurm import cluster_policy
+        from lifecycle.systems.slurm.runner import cluster_policy
 
         return cluster_policy()
 

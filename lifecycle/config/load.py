@@ -64,7 +64,7 @@ def load_located(path: str | os.PathLike[str], *, default_condition: str | None 
             table, lines = file.read()
             return _located(source, table, lambda: lines)
 
-    from lifecycle.config.galaxy_files import read_galaxy_file
+    from lifecycle.systems.galaxy.job_conf.files import read_galaxy_file
 
     table, findings = read_galaxy_file(
         source, file if syntax == "yaml" else None, default_condition

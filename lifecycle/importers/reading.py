@@ -10,14 +10,14 @@ from typing import NamedTuple, Protocol
 
 from lifecycle.core.errors import quoted, suggestion
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
-from lifecycle.importers.galaxy import Galaxy
 from lifecycle.importers.history import History, job_id, qualified_id, to_log
 from lifecycle.importers.inputs import Input, Progress, UnreadableInput, open_input
-from lifecycle.importers.nextflow import Nextflow
-from lifecycle.importers.pbs import Pbs
 from lifecycle.importers.remarks import Remarks
-from lifecycle.importers.sacct import Sacct
 from lifecycle.store.logs import Log
+from lifecycle.systems.galaxy.logs import Galaxy
+from lifecycle.systems.nextflow.trace import Nextflow
+from lifecycle.systems.pbs.accounting import Pbs
+from lifecycle.systems.slurm.sacct import Sacct
 
 Source = Input | str | os.PathLike[str]
 

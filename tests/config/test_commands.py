@@ -50,7 +50,7 @@ def test_init_can_be_redirected(cli, tmp_path, arguments):
 
 def test_init_slurm_writes_the_clusters_policy(tmp_path, monkeypatch):
     policy = Policy(destinations={"batch": {"runner": "slurm", "max": {"memory": "8GiB"}}})
-    monkeypatch.setattr("lifecycle.runners.slurm.cluster_policy", lambda: policy)
+    monkeypatch.setattr("lifecycle.systems.slurm.runner.cluster_policy", lambda: policy)
     assert CliRunner().invoke(init, ["--slurm", str(tmp_path / "p.toml")]).exit_code == 0
     assert load_policy(tmp_path / "p.toml") == policy
 

@@ -20,11 +20,11 @@ import yaml
 
 from lifecycle import PolicyError, Size
 from lifecycle.config import load_located, policy_to_toml
-from lifecycle.config.native import read_resources
 from lifecycle.core.expressions import NAMES, Expression
 from lifecycle.core.operations import FUNCTIONS, METHODS
 from lifecycle.core.templates import check_template, escape, render
 from lifecycle.core.units import exact_duration, parse_duration
+from lifecycle.systems.galaxy.job_conf.native import read_resources
 from tests.config.walk import JOB_CONFS, walk
 
 # Python's parser remarks on odd escapes and literals.

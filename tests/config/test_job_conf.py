@@ -4,7 +4,7 @@ import pytest
 
 from lifecycle import PolicyError, load_policy
 from lifecycle.config import load_located, policy_to_toml
-from lifecycle.config.job_conf import galaxy_destination, galaxy_env
+from lifecycle.systems.galaxy.job_conf.policy import galaxy_destination, galaxy_env
 from tests.config.walk import JOB_CONFS, walk
 
 LADDER, UNIVA, PBS = "slurm_ladder7.yml", "univa_walltime.xml", "pbs_tags.xml"

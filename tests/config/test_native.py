@@ -1,7 +1,7 @@
 import pytest
 
 from lifecycle import Resources
-from lifecycle.config.native import read_resources
+from lifecycle.systems.galaxy.job_conf.native import read_resources
 
 
 def amounts(memory=None, walltime=None, cores=None, gpus=None):

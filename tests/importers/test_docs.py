@@ -3,8 +3,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-from lifecycle.importers.nextflow import Nextflow
-from lifecycle.importers.sacct.rows import COMMAND
+from lifecycle.systems.nextflow.trace import Nextflow
+from lifecycle.systems.slurm.sacct.rows import COMMAND
 from tests.importers.records import SLURM
 
 PAGE = (Path(__file__).parents[2] / "docs/importing.md").read_text()

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lifecycle.core.units import Size
-from lifecycle.schedulers import pbs
+from lifecycle.systems.pbs import statuses as pbs
 from tests.importers.records import SAMPLES, Read
 
 LOG = SAMPLES / "pbs.log"

@@ -7,7 +7,7 @@ import pytest
 
 from lifecycle.core.units import Size
 from lifecycle.importers import UnreadableInput
-from lifecycle.importers.sacct.rows import COMMAND
+from lifecycle.systems.slurm.sacct.rows import COMMAND
 from tests.importers.records import SLURM, Read
 
 DAY = "2026-01-05T"

@@ -1,7 +1,8 @@
 import pytest
 
-from lifecycle.integrations.hooks import forward, node, slurm
-from lifecycle.integrations.pbs import fate, serve
+from lifecycle.hooks import forward, node
+from lifecycle.systems.pbs.hooks import fate, serve
+from lifecycle.systems.slurm import prolog as slurm
 from tests.pbs.complex import Job
 from tests.pbs.site import Site
 

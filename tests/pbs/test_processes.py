@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle import UnknownJob
-from lifecycle.integrations.hooks.spool import Spool
+from lifecycle.hooks.spool import Spool
 from tests.pbs.complex import Complex, Job
 from tests.pbs.site import Site
 

@@ -7,7 +7,7 @@ import pytest
 from attrs import fields
 
 from lifecycle import PolicyError
-from lifecycle.integrations.hooks.settings import Pair, Settings, load_settings
+from lifecycle.hooks.settings import Pair, Settings, load_settings
 from tests.pbs.complex import REJECT
 
 PAGE = (Path(__file__).parents[2] / "docs/pbs.md").read_text()

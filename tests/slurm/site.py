@@ -6,8 +6,8 @@ from pathlib import Path
 
 from lifecycle import Journal, actions
 from lifecycle.core.policy import Policy
-from lifecycle.runners.slurm import SlurmRunner
-from lifecycle.runners.slurm.sbatch import job_name
+from lifecycle.systems.slurm.runner import SlurmRunner
+from lifecycle.systems.slurm.runner.sbatch import job_name
 
 COMMANDS = ("sbatch", "squeue", "sacct", "scancel", "sinfo", "scontrol", "sacctmgr")
 POLICY = Policy(destinations={"any": {"runner": "slurm"}})

@@ -2,7 +2,7 @@ import pytest
 
 from lifecycle import LifecycleError
 from lifecycle.core.policy import Policy
-from lifecycle.runners.slurm import read_batch_script
+from lifecycle.systems.slurm.runner import read_batch_script
 
 POLICY = Policy(
     defaults={"memory": "2GiB"},

@@ -3,7 +3,7 @@
 import pytest
 
 from lifecycle import LifecycleError, events
-from lifecycle.runners.slurm import cluster_policy
+from lifecycle.systems.slurm.runner import cluster_policy
 
 PARTITIONS = {
     "scavenge": "MaxTime=UNLIMITED PreemptMode=REQUEUE PriorityTier=0",

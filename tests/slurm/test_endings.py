@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle.schedulers.slurm import Row, ending, expand_nodes, parse_memory, parse_seconds
-from lifecycle.schedulers.slurm.endings import state_in_output
-from lifecycle.schedulers.slurm.flags import gpus_in, long_name
+from lifecycle.systems.slurm import Row, ending, expand_nodes, parse_memory, parse_seconds
+from lifecycle.systems.slurm.endings import state_in_output
+from lifecycle.systems.slurm.flags import gpus_in, long_name
 from tests.slurm.site import NO_ACCOUNTS
 
 CAPTURES = Path(__file__).with_name("captures")

@@ -9,9 +9,9 @@ from attrs import evolve
 
 from lifecycle import actions, events
 from lifecycle.core.policy import Policy
-from lifecycle.runners.slurm import commands
-from lifecycle.runners.slurm.commands import SlurmError
-from lifecycle.runners.slurm.wrapper import NOT_STARTED, read_result, read_stderr
+from lifecycle.systems.slurm.runner import commands
+from lifecycle.systems.slurm.runner.commands import SlurmError
+from lifecycle.systems.slurm.runner.wrapper import NOT_STARTED, read_result, read_stderr
 
 HOSTILE = "a b,c=d'\"\\ $(touch pwned) `touch pwned`; *\r\n#SBATCH --hold\nü"
 FAILED = "sbatch: error: Batch job submission failed: "

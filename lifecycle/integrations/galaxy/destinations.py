@@ -9,11 +9,11 @@ from typing import Any
 from attrs import evolve
 from galaxy.jobs.job_destination import JobDestination
 
-from lifecycle.config.job_conf import galaxy_destination, galaxy_env
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.templates import escape, resolve_within
 from lifecycle.integrations.galaxy import internals
+from lifecycle.systems.galaxy.job_conf.policy import galaxy_destination, galaxy_env
 
 log = logging.getLogger("lifecycle.galaxy")
 

@@ -14,7 +14,7 @@ from attrs import evolve
 
 from lifecycle.core.events import Ending, Exited
 from lifecycle.core.vocabulary import Cause
-from lifecycle.schedulers import slurm
+from lifecycle.systems import slurm
 
 Ask = Callable[[str], str]  # runs a command where Slurm is; one that fails prints nothing
 

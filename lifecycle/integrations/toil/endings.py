@@ -10,7 +10,7 @@ from toil.worker import NO_JOB_STORE_EXIT_CODE, WALLTIME_EXIT_CODE
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.events import Aborted, Ending, Exited, OutOfMemory, WalltimeExceeded
 from lifecycle.core.vocabulary import Cause
-from lifecycle.schedulers import slurm
+from lifecycle.systems import slurm
 
 
 def ending(update: Any, attempt: Attempt, *, slurm_state: str | None, log: str | None) -> Ending:

@@ -7,7 +7,7 @@ from typing import Any
 from toil.batchSystems.slurm import SlurmBatchSystem
 
 from lifecycle.integrations.toil.host import SLURM_STATES
-from lifecycle.runners.slurm.request import arguments, flags_in
+from lifecycle.systems.slurm.runner.request import arguments, flags_in
 
 
 class Environment(dict[str, str]):

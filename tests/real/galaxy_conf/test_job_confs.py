@@ -8,9 +8,9 @@ from galaxy.jobs.runners.util.env import env_to_statement
 from galaxy.util import xml_macros
 
 from lifecycle.config import load_located, policy_to_toml
-from lifecycle.config.job_conf import galaxy_env
 from lifecycle.config.source import Source
-from lifecycle.config.xml_file import read_xml
+from lifecycle.systems.galaxy.job_conf.policy import galaxy_env
+from lifecycle.systems.galaxy.job_conf.xml_file import read_xml
 from tests.config.walk import JOB_CONFS, walk
 from tests.real.galaxy_conf import generate, stock
 

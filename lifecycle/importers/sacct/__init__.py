@@ -1,5 +1,0 @@
-"""Slurm's accounting, as sacct prints it."""
-
-from lifecycle.importers.sacct.importer import Sacct
-
-__all__ = ["Sacct"]

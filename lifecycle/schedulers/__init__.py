@@ -1,1 +1,0 @@
-"""Schedulers' states, codes and flags."""

@@ -1,0 +1,1 @@
+"""Galaxy's files. What runs inside Galaxy is in ``lifecycle.integrations.galaxy``."""

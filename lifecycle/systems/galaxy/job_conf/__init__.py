@@ -1,0 +1,1 @@
+"""Galaxy's job configuration, read as a policy."""

@@ -1,0 +1,187 @@
+"""Slurm's Prolog, Epilog and HealthCheckProgram.
+
+An Epilog is not told how the job ended, so the sweep asks the controller that too.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lifecycle.core import events as e
+from lifecycle.core.errors import LifecycleError
+from lifecycle.core.policy import Destination
+from lifecycle.core.vocabulary import Cause
+from lifecycle.hooks.node import Node, Refusal, requeue, this_boot, verdict
+from lifecycle.hooks.settings import Moment
+from lifecycle.hooks.spool import Record, Visit
+from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, parse_seconds
+from lifecycle.systems.slurm.runner.commands import Commands, CutShort, NotCalled, SlurmError
+from lifecycle.systems.slurm.runner.queries import exit_code_of, records_by_id
+
+_COLUMNS = "JobID:|,State:|,RestartCnt:|,exit_code:|,DerivedEC:|,TimeUsed:|,NodeList:"
+_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD")
+_OF_THE_JOB = ("SLURM", "CUDA_", "ROCR_", "GPU_", "ZE_")
+_LABELS = {"user": "SLURM_JOB_USER", "account": "SLURM_JOB_ACCOUNT"}
+
+
+class _Listed(NamedTuple):
+    row: Row
+    run: int
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.row.state in _WAITING
+
+    def holds(self, node: str) -> bool:
+        """Tell whether the job may have processes on the node. An unknown state is a live one."""
+        if self.is_waiting or is_over(self.row.state):
+            return False
+        return self.row.state != "RUNNING" or node in expand_nodes(self.row.nodes)
+
+
+def prolog(node: Node, environ: Mapping[str, str]) -> Refusal | None:
+    restarts = environ.get("SLURM_JOB_RESTART_COUNT", "")
+    run = int(restarts) + 1 if restarts.isdecimal() else 1
+    with node.open(_job_id(environ)) as record:
+        visit = record.visit(run)
+        if visit is None or visit.left or visit.boot != this_boot():
+            visit = _arrive(node, record, run, environ)
+        if refusal := node.set_up(record, visit, *Moment):
+            visit.left = True
+            record.tell(e.Aborted(attempt=visit.attempt, message=refusal.why))
+            node.clean_up(record)
+        else:
+            nodes = expand_nodes(environ.get("SLURM_NODELIST") or node.name)
+            record.tell(e.Started(attempt=visit.attempt, nodes=nodes))
+        return refusal
+
+
+def epilog(node: Node, environ: Mapping[str, str]) -> None:
+    with node.open(_job_id(environ)) as record:
+        if record.visits and not _is_of_an_earlier_run(node, visit := record.visits[-1]):
+            visit.left = visit.notes["epilog"] = True
+        node.clean_up(record)
+
+
+def sweep(node: Node) -> None:
+    slurm = Commands()
+
+    def look_into(record: Record) -> None:
+        for visit in record.visits:
+            visit.left = visit.left or visit.boot != this_boot()
+            if visit.to_report and (visit.left or node.is_overdue(visit)):
+                try:
+                    _look_into(node, slurm, record, visit)
+                except SlurmError as error:
+                    if (remark := f"{error}; the next sweep will ask again") not in node.remarks:
+                        node.remarks.append(remark)
+
+    node.sweep(look_into)
+
+
+def _job_id(environ: Mapping[str, str]) -> str:
+    if not environ.get("SLURM_JOB_ID", "").isdecimal():
+        raise LifecycleError("$SLURM_JOB_ID is not set. Call this from Slurm's Prolog or Epilog.")
+    return f"{environ['SLURM_JOB_ID']}.{environ.get('SLURM_CLUSTER_NAME', 'slurm')}"
+
+
+def _arrive(node: Node, record: Record, run: int, environ: Mapping[str, str]) -> Visit:
+    variables = {name: text for name, text in environ.items() if name.startswith(_OF_THE_JOB)}
+    if user := environ.get("SLURM_JOB_USER"):
+        variables["LIFECYCLE_USER"] = user
+    visit = node.arrive(record, run, variables)
+    visit.to_report = True
+    readable = {
+        name: text.encode(errors="replace").decode() for name, text in visit.variables.items()
+    }
+    labels = {label: readable[name] for label, name in _LABELS.items() if readable.get(name)}
+    record.tell(e.Created(tool=readable.get("SLURM_JOB_NAME", ""), labels=labels))
+    if partition := readable.get("SLURM_JOB_PARTITION"):
+        place = Destination(id=partition)
+        record.tell(e.Mapped(attempt=visit.attempt, destination=place, by_host=True))
+    record.tell(e.Submitted(attempt=visit.attempt, external_id=_slurm_id(visit)))
+    return visit
+
+
+def _slurm_id(visit: Visit) -> str:
+    return visit.variables["SLURM_JOB_ID"]
+
+
+def _is_of_an_earlier_run(node: Node, latest: Visit) -> bool:
+    """An Epilog does not name its run. In doubt it touches nothing, and the sweep decides."""
+    if latest.attempt == 1 or latest.left:
+        return False
+    try:
+        listed = _listed(Commands(), _slurm_id(latest))
+    except SlurmError:
+        return True
+    return listed is not None and listed.row.state != "COMPLETING" and listed.holds(node.name)
+
+
+def _look_into(node: Node, slurm: Commands, record: Record, visit: Visit) -> None:
+    if conf := visit.variables.get("SLURM_CONF"):
+        os.environ.setdefault("SLURM_CONF", conf)  # slurmd tells a Prolog, but not a health check
+    listed = _listed(slurm, _slurm_id(visit))
+    if not visit.left:
+        if (listed and listed.holds(node.name)) or _has_processes(slurm, node, visit):
+            return
+        visit.left = True
+    if listed and (listed.is_waiting or listed.run > visit.run):
+        cause = Cause.ABORTED if visit.notes.get("epilog") else Cause.NODE_LOST
+        words = "it was requeued" if cause is Cause.ABORTED else f"no Epilog ran on {node.name}"
+        inferred = cause is Cause.NODE_LOST
+        end = e.Aborted(attempt=visit.attempt, cause=cause, message=words, inferred=inferred)
+        record.tell(end, requeue(end, "Slurm requeued it"), guess=True)
+    elif final := _ending(slurm, listed, visit):
+        record.tell(final, verdict(final), guess=listed is None)
+    else:
+        return
+    visit.to_report = False
+
+
+def _ending(slurm: Commands, listed: _Listed | None, visit: Visit) -> e.Ending | None:
+    if listed:
+        return ending(listed.row, attempt=visit.attempt)
+    accounts = records_by_id(slurm, [_slurm_id(visit)]) or {}
+    found = [account for (id, _), account in accounts.items() if id == _slurm_id(visit)]
+    if found and (end := ending(found[-1].row, found[-1].steps, attempt=visit.attempt)):
+        return end
+    words = "Slurm had forgotten the job before a sweep could ask"
+    return e.Aborted(attempt=visit.attempt, cause=Cause.UNKNOWN, message=words)
+
+
+def _listed(slurm: Commands, id: str) -> _Listed | None:
+    """Ask about one job: for two, squeue would fetch the whole queue, and on every node."""
+    options = ["--noheader", "--all", "--states=all", f"--jobs={id}", f"--Format={_COLUMNS}"]
+    try:
+        lines = slurm.call("squeue", *options).splitlines()
+    except SlurmError as error:
+        if "Invalid job id" in error.words:
+            return None
+        raise
+    for line in lines:
+        if len(fields := [field.strip() for field in line.split("|")]) != 7:
+            raise SlurmError("squeue", "its answer was not understood")
+        found, state, restarts, code, derived, used, nodes = fields
+        if found == id:  # an array's id lists all its tasks
+            row = Row(
+                state,
+                exit_code_of(code),
+                nodes=nodes,
+                elapsed_seconds=parse_seconds(used),
+                derived_exit_code=exit_code_of(derived),
+            )
+            return _Listed(row, int(restarts) + 1 if restarts.isdecimal() else 1)
+    return None
+
+
+def _has_processes(slurm: Commands, node: Node, visit: Visit) -> bool:
+    """The controller gives up on a job whose node is silent, though the job may be running."""
+    try:
+        listing = slurm.call("scontrol", "listpids", _slurm_id(visit), node.name)
+    except (NotCalled, CutShort):
+        raise
+    except SlurmError:  # which is how it says that there are none
+        return False
+    return re.search(r"(?m)^\s*\d+\s", listing) is not None
