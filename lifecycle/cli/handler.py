@@ -6,21 +6,21 @@ from pathlib import Path
 
 import click
 
-from lifecycle.cli import handling
-from lifecycle.cli.new_job import require_slurm
+from lifecycle.cli import handling, schedulers
 from lifecycle.cli.options import DURATION, store_option
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
 from lifecycle.handler.handler import held_by, stuck_in
 from lifecycle.handler.waiting import log
 from lifecycle.journal import Journal, logs_of
+from lifecycle.systems import System
 
 
 @click.command()
 @store_option
 @handling.work_option
 @click.option("--until-idle", is_flag=True, help="Exit once no job can move without outside help.")
-@click.option("--slurm", is_flag=True, help="Refuse to start unless Slurm's commands are here.")
+@schedulers.flags("Refuse to start unless {}'s commands are here.")
 @click.option(
     "--lease",
     type=DURATION,
@@ -28,7 +28,9 @@ from lifecycle.journal import Journal, logs_of
     metavar="DURATION",
     help="How long it may be silent before other handlers take its jobs. Default: 1min.",
 )
-def handler(store: str, work: Path | None, until_idle: bool, slurm: bool, lease: timedelta) -> None:
+def handler(
+    store: str, work: Path | None, until_idle: bool, scheduler: System | None, lease: timedelta
+) -> None:
     """Work off the jobs that were submitted.
 
     Any number of handlers may share a store. SIGTERM or Ctrl-C hands the jobs back and leaves
@@ -39,8 +41,8 @@ def handler(store: str, work: Path | None, until_idle: bool, slurm: bool, lease:
       lifecycle submit --memory 2GiB -- ./align.sh
       lifecycle handler --until-idle
     """
-    if slurm:
-        require_slurm()
+    if scheduler:
+        schedulers.require(scheduler)
     handling.log_to_stderr(logging.INFO, "%(asctime)s %(message)s")
     with Journal.open(store) as journal:
         if next(logs_of(journal).store.scan(), None) is None:

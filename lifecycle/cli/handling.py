@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from lifecycle.cli import schedulers
 from lifecycle.core.errors import LifecycleError, StoreError
 from lifecycle.handler import Handler, Runner
 from lifecycle.journal import Journal, logs_of
@@ -46,10 +46,8 @@ def work_directory(journal: Journal, given: Path | None) -> Path:
 
 def runners_for(work: Path, stdin: Input | None = None) -> dict[str, Runner]:
     runners: dict[str, Runner] = {"local": LocalRunner(work, _input=stdin)}
-    if shutil.which("sbatch"):
-        from lifecycle.systems.slurm.runner import SlurmRunner
-
-        runners["slurm"] = SlurmRunner(work)
+    for system in filter(schedulers.is_installed, schedulers.ALL):
+        runners[system.name] = schedulers.load(system).runner(work)
     return runners
 
 

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import click
 
+from lifecycle.cli import schedulers
 from lifecycle.config import BUILTIN_TEXT, policy_to_toml
 from lifecycle.core.errors import LifecycleError
+from lifecycle.systems import System
 
-_SLURM_HEAD = """\
-# The partitions of this Slurm cluster, with the built-in rules.
+_CLUSTER_HEAD = """\
+# The partitions of this {} cluster, with the built-in rules.
 # After an edit, run `lifecycle check` on this file.
 
 """
@@ -21,9 +23,9 @@ _SLURM_HEAD = """\
 
 @click.command()
 @click.argument("file", default="policy.toml", type=click.Path(dir_okay=False, readable=False))
-@click.option("--slurm", is_flag=True, help="Make destinations of this cluster's partitions.")
+@schedulers.flags("Make destinations of this {} cluster's partitions.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def init(file: str, slurm: bool, force: bool) -> None:
+def init(file: str, scheduler: System | None, force: bool) -> None:
     """Write the built-in policy to FILE, for you to edit.
 
     FILE is policy.toml unless you name another. A name that ends in .yml or .yaml gets YAML,
@@ -34,7 +36,7 @@ def init(file: str, slurm: bool, force: bool) -> None:
       lifecycle init
       lifecycle run --policy policy.toml -- ./align.sh
     """
-    text = _cluster_text() if slurm else BUILTIN_TEXT
+    text = _cluster_text(scheduler) if scheduler else BUILTIN_TEXT
     if file.lower().endswith((".yml", ".yaml")):
         import yaml
 
@@ -52,10 +54,8 @@ def init(file: str, slurm: bool, force: bool) -> None:
     click.echo(f"Wrote {file}. After an edit, run: lifecycle check {shlex.quote(file)}", err=True)
 
 
-def _cluster_text() -> str:
-    from lifecycle.systems.slurm.runner import cluster_policy
-
-    return _SLURM_HEAD + policy_to_toml(cluster_policy())
+def _cluster_text(system: System) -> str:
+    return _CLUSTER_HEAD.format(system.title) + policy_to_toml(schedulers.load(system).policy())
 
 
 def _is_standard_output(file: str) -> bool:

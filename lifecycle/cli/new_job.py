@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import click
 from attrs import frozen
 
+from lifecycle.cli import schedulers
 from lifecycle.cli.options import DURATION, SIZE
 from lifecycle.config import builtin_policy, load_policy
 from lifecycle.core.admit import check_job_id
@@ -20,6 +20,7 @@ from lifecycle.core.policy import Policy
 from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
 from lifecycle.journal import Journal
+from lifecycle.systems import System
 
 # What follows the command's name is the command's, with or without "--".
 COMMAND_LAST = {"allow_interspersed_args": False}
@@ -39,7 +40,7 @@ def _files(flag: str, name: str, help: str) -> Callable[[Any], Any]:
 _OPTIONS = [
     click.option("--job", metavar="ID", help="The job's id. Default: a new one."),
     click.option("--policy", metavar="FILE", help="Default: the one that init writes."),
-    click.option("--slurm", is_flag=True, help="With no --policy, use the Slurm cluster."),
+    schedulers.flags("With no --policy, use the {} cluster."),
     click.option("--memory", type=SIZE, metavar="SIZE", help="For the first attempt, like 4GiB."),
     click.option("--walltime", type=DURATION, metavar="DURATION", help="Likewise, like 90min."),
     click.option("--cores", type=click.IntRange(min=1), metavar="N", help="Cores to ask for."),
@@ -72,7 +73,7 @@ class Asked:
 
     job: str | None
     policy: str | None
-    slurm: bool
+    scheduler: System | None
     memory: Size | None
     walltime: timedelta | None
     cores: int | None
@@ -89,8 +90,8 @@ class Asked:
         """Return the id and the policy named, before there is a store to leave behind."""
         if self.command and not self.command[0]:
             raise click.UsageError("The command's name is empty. Is a variable unset?")
-        if self.slurm:
-            require_slurm()
+        if self.scheduler:
+            schedulers.require(self.scheduler)
         job_id = self.job
         if job_id is None:
             name = re.sub(r"[^\w.]+", "-", Path(self.command[0]).stem)[:40].strip("-")
@@ -105,10 +106,9 @@ class Asked:
             policy = (known and known.created.policy) or self._default_policy()
         directory = _directory()
         details: dict[str, Any] = {"tool": Path(self.command[0]).name, "command": self.command}
-        if any(destination.runner == "slurm" for destination in policy.destinations):
-            from lifecycle.systems.slurm.runner import read_batch_script
-
-            if script := read_batch_script(self.command, directory, policy):
+        runners = {destination.runner for destination in policy.destinations}
+        for system in (system for system in schedulers.ALL if system.name in runners):
+            if script := schedulers.load(system).read_script(self.command, directory, policy):
                 details |= {**script.request, "command": script.command}
         for name in ("tool", "memory", "walltime", "cores", "gpus", "destination"):
             if (value := getattr(self, name)) is not None:
@@ -123,16 +123,7 @@ class Asked:
         }
 
     def _default_policy(self) -> Policy:
-        if not self.slurm:
-            return builtin_policy()
-        from lifecycle.systems.slurm.runner import cluster_policy
-
-        return cluster_policy()
-
-
-def require_slurm() -> None:
-    if not shutil.which("sbatch"):
-        raise LifecycleError("--slurm needs sbatch, which is not on PATH. Run it on a login node.")
+        return schedulers.load(self.scheduler).policy() if self.scheduler else builtin_policy()
 
 
 def existing(journal: Journal, job_id: str) -> Job | None:

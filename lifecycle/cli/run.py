@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from lifecycle.cli import handling, new_job
+from lifecycle.cli import handling, new_job, schedulers
 from lifecycle.cli.options import open_existing, store_option
 from lifecycle.cli.passthrough import Relay, repeatable_input, tell
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
@@ -50,7 +50,7 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
     if not asked.command:
         if asked.job is None:
             raise click.UsageError("Give the command to run, after --, or the --job to resume.")
-        if any(value for name, value in options.items() if name not in ("job", "slurm")):
+        if any(value for name, value in options.items() if name not in ("job", "scheduler")):
             raise click.UsageError("Give the command to run, after --, or resume with --job alone.")
     handling.log_to_stderr(logging.WARNING, "lifecycle: %(message)s")
     job_id, policy = asked.check()
@@ -74,9 +74,10 @@ def _check_runners(policy: Policy, runners: dict[str, Runner]) -> None:
     registry, destinations = Registry(runners), policy.candidates(None)
     absent = [None if d.mapper else registry.why_absent(runner_name(d)) for d in destinations]
     if all(absent):
-        slurm = " (sbatch is not on PATH)" if runner_name(destinations[0]) == "slurm" else ""
+        hints = {it.name: f" ({it.submit_command} is not on PATH)" for it in schedulers.ALL}
+        hint = hints.get(runner_name(destinations[0]), "")
         raise LifecycleError(
-            f"No destination of the policy can be used here: {absent[0]}{slurm}. "
+            f"No destination of the policy can be used here: {absent[0]}{hint}. "
             'Install that runner, or add a destination with runner = "local".'
         )
 

@@ -14,10 +14,7 @@ from lifecycle.importers.history import History, job_id, qualified_id, to_log
 from lifecycle.importers.inputs import Input, Progress, UnreadableInput, open_input
 from lifecycle.importers.remarks import Remarks
 from lifecycle.store.logs import Log
-from lifecycle.systems.galaxy.logs import Galaxy
-from lifecycle.systems.nextflow.trace import Nextflow
-from lifecycle.systems.pbs.accounting import Pbs
-from lifecycle.systems.slurm.sacct import Sacct
+from lifecycle.systems import offering
 
 Source = Input | str | os.PathLike[str]
 
@@ -38,13 +35,8 @@ class Importer(Protocol):
     def histories(self) -> Iterator[History]: ...
 
 
-_IMPORTERS: dict[str, type[Importer]] = {
-    "sacct": Sacct,
-    "pbs": Pbs,
-    "galaxy": Galaxy,
-    "nextflow": Nextflow,
-}
-FORMATS = tuple(_IMPORTERS)
+_SYSTEMS = {system.format or system.name: system for system in offering("importer")}
+FORMATS = tuple(_SYSTEMS)
 
 _JOBS_A_TICK = 1_000
 
@@ -60,9 +52,12 @@ class Found(NamedTuple):
 
 def recognise(source: Input) -> str | None:
     lines = source.head_lines()
-    # A log may quote a table, and a table without a header is the least sure.
-    order = ("galaxy", "pbs", "nextflow", "sacct")
-    return next((name for name in order if _IMPORTERS[name].recognises(lines)), None)
+    return next((name for name in FORMATS if _importer(name).recognises(lines)), None)
+
+
+def _importer(format: str) -> type[Importer]:
+    importer: type[Importer] = _SYSTEMS[format].load("importer")
+    return importer
 
 
 class Reading:
@@ -105,7 +100,7 @@ class Reading:
                 self._read(opened)
         if self._files and not self._importers:
             names = ", ".join(file.name for file in self._files[:3])
-            raise UnreadableInput(f"{names}: there is nothing in it. {Sacct.advice}")
+            raise UnreadableInput(f"{names}: there is nothing in it. {_importer('sacct').advice}")
         total = sum(map(len, self._importers.values()))
         taken: set[str] = set()
         repeats = Counter[str]()
@@ -131,10 +126,10 @@ class Reading:
             raise UnreadableInput(
                 f"{source.name} is not sacct's output, a PBS accounting log, a Galaxy log "
                 f"or a Nextflow trace: it begins {quoted(_first_line(source))}. If it is one, "
-                f"give --format. {Sacct.advice}"
+                f"give --format. {_importer('sacct').advice}"
             )
         if format not in self._importers:
-            self._importers[format] = _IMPORTERS[format]()
+            self._importers[format] = _importer(format)()
         importer, remarks = self._importers[format], Remarks(source.name)
         self._files.append(remarks)
         source.on_read = partial(self._tick, source)
@@ -181,6 +176,6 @@ def read_records(
     sources: Iterable[Source], *, format: str | None = None, progress: Progress | None = None
 ) -> Reading:
     """Read paths, "-" or open inputs, each in *format* or else in the one that it seems to have."""
-    if format is not None and format not in _IMPORTERS:
+    if format is not None and format not in FORMATS:
         raise UnreadableInput(f"{quoted(format)} is not a format. {suggestion(format, FORMATS)}")
     return Reading(sources, format, progress or (lambda *_: None))

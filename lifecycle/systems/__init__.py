@@ -1,1 +1,41 @@
-"""One folder for each outside system."""
+"""The one list of outside systems. Each has a folder here, which is loaded only when needed.
+
+A line names the parts that its folder offers, each as ``module:name`` within the folder.
+"""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class System(NamedTuple):
+    name: str  # of its folder. A scheduler's runner and command-line flag are called so too.
+    title: str
+    importer: str | None = None  # a lifecycle.importers.reading.Importer
+    format: str | None = None  # what --format calls its records, if not by the system's name
+    scheduler: str | None = None  # a lifecycle.runners.scheduler.Scheduler
+    submit_command: str | None = None  # where this is on PATH, the scheduler can be used
+
+    def load(self, part: str) -> Any:
+        module, _, name = getattr(self, part).partition(":")
+        return getattr(import_module(f"{__name__}.{self.name}.{module}"), name)
+
+
+# Files are offered to the importers in this order: a log may quote a table, and a table without
+# a header is the least sure.
+SYSTEMS = (
+    System("galaxy", "Galaxy", importer="logs:Galaxy"),
+    System("pbs", "PBS", importer="accounting:Pbs"),
+    System("nextflow", "Nextflow", importer="trace:Nextflow"),
+    System(
+        "slurm",
+        "Slurm",
+        importer="sacct:Sacct",
+        format="sacct",
+        scheduler="runner:SCHEDULER",
+        submit_command="sbatch",
+    ),
+)
+
+
+def offering(part: str) -> list[System]:
+    return [system for system in SYSTEMS if getattr(system, part)]

@@ -7,13 +7,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted, suggestion
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Resources
 from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
+from lifecycle.runners.scheduler import BatchScript
 from lifecycle.systems.slurm.flags import GPU_FLAGS, Amounts, read_amounts
 from lifecycle.systems.slurm.runner.policy import RUNNER
 from lifecycle.systems.slurm.runner.request import Flags, check_flag, flag_name
@@ -25,11 +26,6 @@ _DROPPED = ("requeue", "no-requeue", "parsable", "wait", "quiet", "verbose")
 _MEMORY_FLAGS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _SWITCHES = "hHkOQsvVW"  # the letters that take no value
 _EXAMPLES = {"time": "1:30:00", **dict.fromkeys(_MEMORY_FLAGS, "4G")}
-
-
-class BatchScript(NamedTuple):
-    command: tuple[str, ...]
-    request: dict[str, Any]  # keyword arguments for Journal.create
 
 
 def read_batch_script(
