@@ -13,7 +13,6 @@ from benchmarks import workload
 from lifecycle import Journal
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
-from lifecycle.journal import logs_of
 from lifecycle.store.base import Append
 
 
@@ -43,7 +42,7 @@ class Ours:
         return workload.run(self.journal, number)
 
     def load(self, numbers: range, live_below: int) -> None:
-        logs = logs_of(self.journal)
+        logs = self.journal.recorder.logs
         models = {}
         for attempts in (1, 2):
             for live in (False, True):
@@ -65,7 +64,7 @@ class Ours:
         return sum(bool(job.due(now)) for job in self.journal.unsettled())
 
     def replay(self) -> int:
-        return sum(1 for _ in logs_of(self.journal).scan(print))
+        return sum(1 for _ in self.journal.recorder.logs.scan(print))
 
     def close(self) -> None:
         self.journal.close()

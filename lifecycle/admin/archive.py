@@ -14,9 +14,10 @@ from typing import IO, Any, NamedTuple
 
 from lifecycle.admin.export import read_export, write_export
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
-from lifecycle.journal import Journal, logs_of
+from lifecycle.core.log import Log
+from lifecycle.journal import Journal
 from lifecycle.store.durable import sync_directory
-from lifecycle.store.logs import Log, Logs
+from lifecycle.store.logs import Logs
 
 # One transaction: short enough not to hold up the handlers.
 _DELETE_BATCH = 500
@@ -57,14 +58,14 @@ def settled_before(
     journal: Journal, before: datetime, on_damage: Callable[[DamagedLog], object]
 ) -> Iterator[Log]:
     """Yield the settled jobs whose last entry is known to be older than *before*."""
-    for log in logs_of(journal).scan(on_damage):
+    for log in journal.recorder.logs.scan(on_damage):
         if log.job.settled and log.job.updated_at and log.job.updated_at < before:
             yield log
 
 
 def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
     """Move logs to a new file. None is deleted until the whole file has been read back."""
-    source, logs = logs_of(journal), iter(logs)
+    source, logs = journal.recorder.logs, iter(logs)
     if (first := next(logs, None)) is None:
         return Archived(0, 0)
     written = save_export(chain([first], logs), path)

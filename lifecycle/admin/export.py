@@ -23,10 +23,10 @@ from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, quot
 from lifecycle.core.events import Entry, Event
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
 from lifecycle.journal import Journal
-from lifecycle.store.logs import Log
 from lifecycle.store.plain import Plain, policy_from_plain, policy_to_plain
 from lifecycle.store.wire import pack_policy
 

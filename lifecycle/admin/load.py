@@ -6,9 +6,10 @@ from contextlib import suppress
 from attrs import Factory, define
 
 from lifecycle.core.errors import DamagedLog, DamagedPolicy, LifecycleError, UnknownJob
-from lifecycle.journal import Journal, logs_of
+from lifecycle.core.log import Log
+from lifecycle.journal import Journal
 from lifecycle.store.base import Append, Conflict
-from lifecycle.store.logs import Log, Logs, policies_in
+from lifecycle.store.logs import Logs, policies_in
 
 # One transaction: long enough to share a sync, short enough not to hold up other writers.
 _BATCH_ENTRIES = 2_000
@@ -27,7 +28,7 @@ class Imported:
 
 def import_logs(journal: Journal, logs: Iterable[Log]) -> Imported:
     """Append what the store lacks of each log. If *logs* raises, those before it are kept."""
-    target, imported = logs_of(journal), Imported()
+    target, imported = journal.recorder.logs, Imported()
     for batch in _batches(logs):
         try:
             target.store.append(*(target.prepare(None, *log) for log in batch))

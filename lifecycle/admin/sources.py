@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob, quoted, suggestion
+from lifecycle.core.log import Log
 from lifecycle.store import open_store
 from lifecycle.store.base import Store
-from lifecycle.store.logs import Log, Logs, external_ids_in, time_given
+from lifecycle.store.logs import Logs, external_ids_in, time_given
 
 if TYPE_CHECKING:
     from lifecycle.importers import Input, Progress

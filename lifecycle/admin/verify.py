@@ -13,9 +13,10 @@ from lifecycle.core.errors import (
     UnknownJob,
     quoted,
 )
-from lifecycle.journal import Journal, logs_of
+from lifecycle.core.log import Log
+from lifecycle.journal import Journal
 from lifecycle.store.base import Conflict, Listing
-from lifecycle.store.logs import Log, external_ids_in, listing_of
+from lifecycle.store.logs import external_ids_in, listing_of
 
 
 class Part(StrEnum):
@@ -36,7 +37,7 @@ class Verification:
     """Iterating yields the damage, while handlers go on. Then the counts tell what was read."""
 
     def __init__(self, journal: Journal, *, repair: bool = False) -> None:
-        self._logs = logs_of(journal)
+        self._logs = journal.recorder.logs
         self._repair = repair
         self.jobs = self.entries = 0
 
@@ -91,7 +92,7 @@ def _difference(log: Log, listing: Listing | None, external_ids: Collection[str]
 
 def discard(journal: Journal, job: str) -> None:
     """Remove a log that cannot be read, so that a copy can be imported in its place."""
-    logs = logs_of(journal)
+    logs = journal.recorder.logs
     try:
         logs.read(job)
     except DamagedLog:

@@ -11,10 +11,10 @@ from lifecycle.core.cleanup import Obligation
 from lifecycle.core.errors import quoted
 from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
 from lifecycle.core.wording import by_reason, counted, describe_failure, with_words
-from lifecycle.store.logs import Log
 
 _SETBACKS = {
     Cause.OOM: "running out of memory",

@@ -7,10 +7,10 @@ from lifecycle.core import events as e
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.errors import quoted
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.policy import Policy
 from lifecycle.core.request import Request
 from lifecycle.core.units import show
-from lifecycle.store.logs import Log
 
 # A step of memory is a jump from this factor on. A rule's own step is meant, so it may be larger.
 JUMP = 4

@@ -15,11 +15,11 @@ from lifecycle.core import events as e
 from lifecycle.core.errors import quoted
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.rules import Rule
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.core.wording import counted, with_words
-from lifecycle.store.logs import Log
 
 
 class Tone(StrEnum):

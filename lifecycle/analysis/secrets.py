@@ -9,10 +9,10 @@ import attrs
 
 from lifecycle.core.events import BY_TAG, Event
 from lifecycle.core.evolve import fold
+from lifecycle.core.log import Log
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import Request
 from lifecycle.core.values import FrozenMap, replace
-from lifecycle.store.logs import Log
 
 MASK = "***"
 

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from lifecycle.analysis.summary_findings import Findings, Shortlist
 from lifecycle.core.attempt import Attempt
+from lifecycle.core.log import Log
 from lifecycle.core.units import GIB
 from lifecycle.core.vocabulary import Cause, Phase, Result
-from lifecycle.store.logs import Log
 
 # Job names make as many "tools" as there are jobs. Names past this many share one row.
 MAX_GROUPS = 10_000

@@ -12,10 +12,10 @@ from lifecycle.analysis.explain_amounts import jumps, times
 from lifecycle.analysis.secrets import masked
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import by_reason, with_words
-from lifecycle.store.logs import Log
 
 KEPT = 100
 LONG_WAIT = timedelta(hours=1)  # for a job that is waiting still

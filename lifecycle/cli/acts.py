@@ -20,7 +20,6 @@ from lifecycle.core.errors import InvalidFact, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted
-from lifecycle.journal import logs_of
 from lifecycle.report.text import json_line, safe
 
 # What to append to a job, given who acts and why.
@@ -187,7 +186,7 @@ def _carry_out(
     by = {"who": who or _user(), "why": why}
     changed = refused = 0
     with open_existing(store, read_only=dry_run) as journal:
-        source = StoreSource(logs_of(journal).store)
+        source = StoreSource(journal.recorder.store)
         # Every name is looked up first, so that a mistyped one leaves all the jobs as they were.
         chosen: Iterable[Job] = {(found := source.find(j).job).id: found for j in jobs}.values()
         if not jobs:

@@ -11,10 +11,10 @@ from lifecycle.admin.export import write_export
 from lifecycle.cli.options import open_existing, store_option
 from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import DamagedLog
+from lifecycle.core.log import Log
 from lifecycle.core.wording import counted
-from lifecycle.journal import logs_of
 from lifecycle.report.text import safe
-from lifecycle.store.logs import Log, Logs
+from lifecycle.store.logs import Logs
 
 
 class LeftOut:
@@ -51,7 +51,7 @@ def export(jobs: tuple[str, ...], store: str, output: str) -> None:
     """
     left_out = LeftOut()
     with open_existing(store, read_only=True) as journal:
-        source = logs_of(journal)
+        source = journal.recorder.logs
         # Named jobs are read first, so that a mistyped one leaves no half of an export.
         logs = list(_named(source, jobs, left_out)) if jobs else source.scan(left_out)
         if output == "-":

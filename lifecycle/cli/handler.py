@@ -12,7 +12,7 @@ from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
 from lifecycle.handler.handler import held_by, stuck_in
 from lifecycle.handler.waiting import log
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.systems import System
 
 
@@ -45,8 +45,8 @@ def handler(
         schedulers.require(scheduler)
     handling.log_to_stderr(logging.INFO, "%(asctime)s %(message)s")
     with Journal.open(store) as journal:
-        if next(logs_of(journal).store.scan(), None) is None:
-            log.info("%s has no jobs yet", logs_of(journal).store.name)
+        if next(journal.recorder.store.scan(), None) is None:
+            log.info("%s has no jobs yet", journal.recorder.store.name)
         runners = handling.runners_for(handling.work_directory(journal, work))
         with Handler(journal, runners, lease=lease) as working:
             handling.on_signals(lambda _: working.stop())

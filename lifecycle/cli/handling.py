@@ -12,7 +12,7 @@ import click
 from lifecycle.cli import schedulers
 from lifecycle.core.errors import LifecycleError, StoreError
 from lifecycle.handler import Handler, Runner
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.report.text import safe
 from lifecycle.runners.local.runner import Input, LocalRunner
 
@@ -29,7 +29,7 @@ work_option = click.option(
 
 def work_directory(journal: Journal, given: Path | None) -> Path:
     """Make it now, so that a wrong path is an error and not a job that waits for ever."""
-    store = logs_of(journal).store.name
+    store = journal.recorder.store.name
     if given is None and ("://" in store or store == "memory:"):
         state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
         given = Path(state, "lifecycle")

@@ -13,7 +13,7 @@ from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.core.wording import counted
 from lifecycle.importers import FORMATS, Input, open_input, read_records
 from lifecycle.importers.storing import Stored, store_records
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.report.progress import progress_bar
 from lifecycle.report.text import json_line, safe
 
@@ -52,8 +52,8 @@ def import_(files: tuple[str, ...], store: str, format: str | None, as_json: boo
         journal = stack.enter_context(Journal.open(store))
         for export in exports:
             stored.include(_import_export(journal, export))
-        stored.include(store_records(logs_of(journal), chain(first, found)))
-        name = logs_of(journal).store.name
+        stored.include(store_records(journal.recorder.logs, chain(first, found)))
+        name = journal.recorder.store.name
     for remark in (*reading.remarks(), *_remarks(stored)):
         click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
     counts = {"added": stored.added, "extended": stored.extended, "unchanged": stored.unchanged}

@@ -20,6 +20,7 @@ from lifecycle.core.policy import Policy
 from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
 from lifecycle.journal import Journal
+from lifecycle.recorder import creation
 from lifecycle.systems import System
 
 # What follows the command's name is the command's, with or without "--".
@@ -135,7 +136,7 @@ def existing(journal: Journal, job_id: str) -> Job | None:
 
 def create(journal: Journal, job_id: str, details: dict[str, Any], holder: str | None) -> Job:
     try:
-        return journal.create(job_id, **details, _holder=holder)
+        return journal.recorder.create(job_id, creation(**details), holder=holder)
     except InvalidFact as error:
         if existing(journal, job_id) is None:
             raise

@@ -15,7 +15,7 @@ from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import RESOURCES, Request, Resources
 from lifecycle.core.values import FrozenMap
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.store import open_store
 from lifecycle.store.plain import Plain, field_types
 
@@ -58,7 +58,7 @@ def record(job: str, tag: str, pairs: Sequence[str], store: str, as_json: bool) 
         journal = Journal(open_store(store), writer=writer)
     else:
         event = _event(job, tag, pairs)
-        journal = Journal(logs_of(open_existing(store)).store, writer=writer)
+        journal = Journal(open_existing(store).recorder.store, writer=writer)
     with journal:
         if tag == events.Created.tag:
             journal.observe(job, **details)
@@ -68,7 +68,7 @@ def record(job: str, tag: str, pairs: Sequence[str], store: str, as_json: bool) 
             from lifecycle.report.as_json import job_to_json
             from lifecycle.report.text import json_line
 
-            sys.stdout.write(json_line(job_to_json(logs_of(journal).read(job))))
+            sys.stdout.write(json_line(job_to_json(journal.recorder.logs.read(job))))
 
 
 def _tag(word: str) -> str:

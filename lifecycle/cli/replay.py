@@ -21,6 +21,7 @@ from lifecycle.analysis.summary import Summary
 from lifecycle.cli.choosing import filter_options, parse_time, secrets_option
 from lifecycle.cli.options import json_option, parsed_by
 from lifecycle.core.errors import LifecycleError, quoted
+from lifecycle.core.log import Log
 from lifecycle.report.as_csv import write_csv
 from lifecycle.report.as_json import job_to_json
 from lifecycle.report.many import print_list, print_summary
@@ -29,7 +30,6 @@ from lifecycle.report.postmortem import print_postmortem
 from lifecycle.report.progress import progress_bar
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line, safe, show_time
-from lifecycle.store.logs import Log
 
 Moment = int | datetime
 

@@ -23,7 +23,7 @@ from lifecycle.handler import Handler, Runner
 from lifecycle.handler.handler import holder_of
 from lifecycle.handler.process import this_host
 from lifecycle.handler.registry import Registry, runner_name
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.runners.attempt_files import AttemptFiles
 
 _FAILED = 1
@@ -90,7 +90,7 @@ class _Run:
         self._work = work
         self._signal: signal.Signals | None = None
         self._cancelling = False
-        store = shlex.quote(logs_of(journal).store.name)
+        store = shlex.quote(journal.recorder.store.name)
         job = shlex.join(["--", job_id] if job_id.startswith("-") else [job_id])
         self._replay = f"lifecycle replay {store} {job}"
         self._reopen = f"lifecycle reopen --store {store} {job}"

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from lifecycle.analysis.what_if import Totals, what_if
 from lifecycle.config import load_policy
+from lifecycle.core.log import Log
 from lifecycle.report import what_if as views
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line
-from lifecycle.store.logs import Log
 
 
 def compare(

@@ -303,7 +303,7 @@ class Handler:
         if job.policy not in self._unavailable:
             self._unavailable[job.policy] = self._runners.unavailable(job, job.policy)
         down = self._unavailable[job.policy]
-        self._update(held, self._journal.map(job.id, unavailable=down, _lease=held.lease))
+        self._update(held, self._journal.recorder.map(job.id, unavailable=down, lease=held.lease))
         if held.job.phase is Phase.BLOCKED:
             held.stranded = True
             held.trouble.begin(self._journal.now())
@@ -315,7 +315,7 @@ class Handler:
             if self._must_wait(held, runner, action):
                 return
         self._acquire(held, runner, action)
-        token = self._journal.begin_submit(held.job.id, host=host, _lease=held.lease)
+        token = self._journal.recorder.begin_submit(held.job.id, host=host, lease=held.lease)
         self._update(held, self._journal.get(held.job.id))
         attempt = held.job.attempts[-1]
         if (attempt.number, attempt.token) != (action.attempt, token):
@@ -402,7 +402,7 @@ class Handler:
     def _record(self, held: Held, *facts: Event, lease: Lease | None = None) -> None:
         """Polls repeat themselves, and a repeat must not cost a visit to the store."""
         if any(not isinstance(fact, Event) or admit(held.job, fact) for fact in facts):
-            self._update(held, self._journal.record(held.job.id, *facts, _lease=lease))
+            self._update(held, self._journal.recorder.record(held.job.id, *facts, lease=lease))
 
     def _update(self, held: Held, job: Job) -> None:
         self._moved |= job.seq != held.job.seq

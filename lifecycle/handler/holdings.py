@@ -8,7 +8,7 @@ from lifecycle.core.actions import Action, Kill, Release, Watch
 from lifecycle.core.errors import DamagedLog, UnknownJob
 from lifecycle.core.job import Job
 from lifecycle.handler.waiting import Backoff, Span, log
-from lifecycle.journal import Journal, logs_of
+from lifecycle.journal import Journal
 from lifecycle.store.base import Holder, Lease
 
 _FEWEST_CLAIMS = 8
@@ -70,7 +70,7 @@ class Holdings:
         self.holder = holder
         self.others: list[Holder] = []
         self._journal = journal
-        self._store = logs_of(journal).store
+        self._store = journal.recorder.store
         self._term = term
         self._is_gone = is_gone
         self._jobs: dict[str, Held] = {}

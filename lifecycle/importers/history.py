@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from lifecycle.core import events as e
 from lifecycle.core.evolve import fold
+from lifecycle.core.log import Log
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NO_REQUEST, NOTHING
 from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, MAX_ID_LENGTH, Cause, Result
 from lifecycle.core.wording import describe_failure, with_words
-from lifecycle.store.logs import Log
 
 At = datetime | None
 

@@ -16,10 +16,10 @@ from lifecycle.core.admit import admit
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.evolve import evolve
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.policy import Destination
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause, Phase, Result
 from lifecycle.importers.history import At, alike
-from lifecycle.store.logs import Log
 
 _ZONE_STEP = timedelta(minutes=15)
 _MOST_BETWEEN_ZONES = timedelta(hours=26)

@@ -9,11 +9,11 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from lifecycle.core.errors import quoted, suggestion
+from lifecycle.core.log import Log
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
 from lifecycle.importers.history import History, job_id, qualified_id, to_log
 from lifecycle.importers.inputs import Input, Progress, UnreadableInput, open_input
 from lifecycle.importers.remarks import Remarks
-from lifecycle.store.logs import Log
 from lifecycle.systems import offering
 
 Source = Input | str | os.PathLike[str]

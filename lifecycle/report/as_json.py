@@ -9,8 +9,8 @@ from lifecycle.analysis.explain_story import Line, story
 from lifecycle.analysis.secrets import masked
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.events import Failed, RetryScheduled
+from lifecycle.core.log import Log
 from lifecycle.core.units import Size
-from lifecycle.store.logs import Log
 
 Json = dict[str, Any]
 

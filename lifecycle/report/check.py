@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Ladder, Rung, Worst
 from lifecycle.analysis.check.walk import delays
+from lifecycle.core.log import Log
 from lifecycle.core.units import Size, show
 from lifecycle.core.wording import counted
 from lifecycle.report.terminal import Terminal, styled
 from lifecycle.report.text import show_amount
-from lifecycle.store.logs import Log
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _BASES = {

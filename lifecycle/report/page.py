@@ -9,10 +9,10 @@ from markupsafe import Markup
 from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_story import abridged, story
 from lifecycle.analysis.summary import Summary
+from lifecycle.core.log import Log
 from lifecycle.report import overview, views
 from lifecycle.report.chart import chart
 from lifecycle.report.text import clipped, safe, show_time
-from lifecycle.store.logs import Log
 
 _GROUPS = 25
 _CHARTED = 10  # of each kind of finding

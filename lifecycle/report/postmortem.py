@@ -8,10 +8,10 @@ from rich.text import Text
 from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_story import Line, Tone, abridged, story
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.report import views
 from lifecycle.report.terminal import Cell, Terminal, styled
 from lifecycle.report.text import clipped, local
-from lifecycle.store.logs import Log
 
 STYLES = {
     Tone.PLAIN: "",

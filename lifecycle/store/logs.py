@@ -9,6 +9,7 @@ from lifecycle.core.errors import DamagedLog, InvalidFact, UnknownJob, quoted
 from lifecycle.core.events import Created, Entry
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.store.base import Append, Lease, Listing, Store
 from lifecycle.store.wire import Wire, pack_policy, policy_named_by
 
@@ -16,11 +17,6 @@ Rows = Sequence[tuple[int, bytes]]
 
 _MAX_CACHED = 100_000
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
-
-
-class Log(NamedTuple):
-    job: Job
-    entries: Sequence[Entry]
 
 
 class _Cached(NamedTuple):

@@ -19,7 +19,8 @@ from lifecycle.core.request import Resources
 from lifecycle.core.rules import Rule
 from lifecycle.core.units import GIB, Size
 from lifecycle.core.vocabulary import Cause, Direction, StageFault
-from lifecycle.journal import Journal, Mapper
+from lifecycle.journal import Journal
+from lifecycle.recorder import Mapper
 from lifecycle.store.base import Store
 from lifecycle.store.memory import MemoryStore
 from lifecycle.testing.moments import History, ending_by

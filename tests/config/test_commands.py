@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from lifecycle import Policy, load_policy
 from lifecycle.cli.init import init
 from lifecycle.config import BUILTIN_TEXT, builtin_policy
+from lifecycle.runners.scheduler import Scheduler
 from tests.config.walk import JOB_CONFS
 
 
@@ -50,7 +51,8 @@ def test_init_can_be_redirected(cli, tmp_path, arguments):
 
 def test_init_slurm_writes_the_clusters_policy(tmp_path, monkeypatch):
     policy = Policy(destinations={"batch": {"runner": "slurm", "max": {"memory": "8GiB"}}})
-    monkeypatch.setattr("lifecycle.systems.slurm.runner.cluster_policy", lambda: policy)
+    scheduler = Scheduler(runner=None, policy=lambda: policy, read_script=None)
+    monkeypatch.setattr("lifecycle.cli.schedulers.load", lambda _: scheduler)
     assert CliRunner().invoke(init, ["--slurm", str(tmp_path / "p.toml")]).exit_code == 0
     assert load_policy(tmp_path / "p.toml") == policy
 

@@ -1,6 +1,5 @@
 import pytest
 
-from lifecycle.journal import logs_of
 from lifecycle.testing import check_invariants
 from tests.handler.site import Site
 
@@ -9,5 +8,7 @@ from tests.handler.site import Site
 def site():
     site = Site()
     yield site
-    for _, (_, entries) in zip(range(5), logs_of(site.journal).scan(lambda _: None), strict=False):
+    for _, (_, entries) in zip(
+        range(5), site.journal.recorder.logs.scan(lambda _: None), strict=False
+    ):
         check_invariants(entries)

@@ -9,7 +9,6 @@ import pytest
 
 from lifecycle import Handler, Journal, Policy, events
 from lifecycle.handler.process import this_host
-from lifecycle.journal import logs_of
 from tests.handler.site import POLICY, Machine, Scheduler, settle, wait_for
 
 
@@ -17,7 +16,7 @@ class Shared:
     def __init__(self, url, stack):
         self._open = lambda **options: stack.enter_context(Journal.open(url, **options))
         self.journal = self._open()
-        self.store = logs_of(self.journal).store
+        self.store = self.journal.recorder.store
         self.scheduler = Scheduler()
 
     def handler(self, host, runner=None, mappers=None, **options):

@@ -16,7 +16,6 @@ from lifecycle import Journal, LifecycleError
 from lifecycle.analysis.summary import Summary
 from lifecycle.importers import FORMATS, read_records
 from lifecycle.importers.storing import store_records
-from lifecycle.journal import logs_of
 from tests.importers.records import ONE_OF_EACH, Read, short
 
 RUNS = int(os.environ.get("LIFECYCLE_FUZZ_RUNS", "20"))
@@ -92,7 +91,7 @@ def test_a_damaged_file(path, tmp_path):
             except LifecycleError:
                 continue
             readable += 1
-            summary, logs = Summary(), logs_of(Journal.open("memory:"))
+            summary, logs = Summary(), Journal.open("memory:").recorder.logs
             for log in found.logs:
                 summary.add(log)
             store_records(logs, read_records([file]).found())

@@ -7,7 +7,6 @@ import pytest
 from lifecycle import Journal
 from lifecycle.importers import read_records
 from lifecycle.importers.storing import store_records
-from lifecycle.journal import logs_of
 from tests.importers.records import GALAXY, ONE_OF_EACH, SAMPLES, SLURM, Read, short
 
 WIDE = SLURM / "sacct-wide.txt"
@@ -18,10 +17,10 @@ class Site:
         self.journal = Journal.open("memory:")
 
     def imports(self, *paths):
-        return store_records(logs_of(self.journal), read_records(paths).found())
+        return store_records(self.journal.recorder.logs, read_records(paths).found())
 
     def jobs(self):
-        return {job.id: job for job, _ in logs_of(self.journal).scan(pytest.fail)}
+        return {job.id: job for job, _ in self.journal.recorder.logs.scan(pytest.fail)}
 
 
 def story(jobs):
@@ -130,7 +129,7 @@ def test_another_job_under_the_same_id_is_left_alone(site, saved):
 
 
 def test_jobs_are_appended_in_batches(site, saved, monkeypatch):
-    store, batches = logs_of(site.journal).store, []
+    store, batches = site.journal.recorder.store, []
     append = store.append
     monkeypatch.setattr(store, "append", lambda *each: batches.append(len(each)) or append(*each))
     site.imports(saved("JobID|State\n" + "".join(f"{n}|COMPLETED\n" for n in range(1, 1_001))))
@@ -138,7 +137,7 @@ def test_jobs_are_appended_in_batches(site, saved, monkeypatch):
 
 
 def test_an_import_that_another_overtakes_looks_again(site, monkeypatch):
-    store = logs_of(site.journal).store
+    store = site.journal.recorder.store
 
     def overtaken(*appends):
         monkeypatch.setattr(store, "append", append)

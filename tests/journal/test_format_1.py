@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from lifecycle import Journal, events
-from lifecycle.journal import logs_of
 from lifecycle.store.plain import Plain, policy_to_plain
 
 FOLDER = Path(__file__).parent / "format-1"
@@ -27,7 +26,7 @@ def contents(journal):
                 for _, _, at, writer, event in entries
             ],
         }
-        for job, entries in logs_of(journal).scan(print)
+        for job, entries in journal.recorder.logs.scan(print)
     }
     return json.loads(json.dumps(jobs))
 

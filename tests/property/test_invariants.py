@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from lifecycle import Journal, Policy, Size, events
 from lifecycle.core.evolve import fold
-from lifecycle.journal import logs_of
 from lifecycle.store.memory import MemoryStore
 from lifecycle.testing import check_invariants
 from lifecycle.testing.scripts import play
@@ -44,7 +43,7 @@ def test_other_jobs_in_the_store_change_nothing(script, other):
 @given(histories(), st.data())
 def test_the_cached_job_equals_the_fold_whoever_appended(history, data):
     store = MemoryStore()
-    writer, reader = logs_of(Journal(store)), Journal(store)
+    writer, reader = Journal(store).recorder.logs, Journal(store)
     before = None
     cuts = data.draw(st.sets(st.integers(1, len(history)), max_size=8)) | {len(history)}
     for cut in sorted(cuts):

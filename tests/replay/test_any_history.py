@@ -14,6 +14,7 @@ from lifecycle.analysis.explain_story import story
 from lifecycle.analysis.summary import Summary
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
+from lifecycle.core.log import Log
 from lifecycle.core.units import Size
 from lifecycle.report.as_json import job_to_json
 from lifecycle.report.chart import chart
@@ -21,7 +22,6 @@ from lifecycle.report.many import print_summary
 from lifecycle.report.page import job_page, summary_page
 from lifecycle.report.postmortem import print_postmortem
 from lifecycle.report.terminal import Terminal
-from lifecycle.store.logs import Log
 from lifecycle.testing.strategies import histories
 from tests.replay.site import START
 

@@ -14,7 +14,7 @@ from lifecycle import Destination, Policy, events
 from lifecycle.analysis import summary, summary_findings
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
-from lifecycle.store.logs import Log
+from lifecycle.core.log import Log
 from tests.replay.site import START
 
 SACCT = """\

@@ -3,7 +3,6 @@ import pytest
 from lifecycle import Journal, Policy, PolicyError
 from lifecycle.analysis.secrets import masked
 from lifecycle.cli.choosing import parse_time
-from lifecycle.journal import logs_of
 
 
 @pytest.mark.parametrize("text", ["08:51:38", "8:51"])
@@ -35,4 +34,4 @@ def test_months_are_not_taken_for_minutes(text):
 def test_a_logins_password_is_masked(command, shown):
     with Journal.open("memory:") as journal:
         journal.create("1", Policy(), command=command)
-        assert " ".join(masked(logs_of(journal).read("1")).job.created.command) == shown
+        assert " ".join(masked(journal.recorder.logs.read("1")).job.created.command) == shown

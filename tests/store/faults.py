@@ -9,7 +9,6 @@ import pytest
 
 from lifecycle import Journal, StoreError
 from lifecycle.core.errors import DamagedLog
-from lifecycle.journal import logs_of
 from tests.store import site
 from tests.store.writers import FORK, Writers, check_acknowledged, write_job
 
@@ -100,7 +99,7 @@ class Faults:
 
     def test_a_flipped_or_truncated_record_never_decodes_and_costs_one_job(self, url, vandal):
         with Journal.open(site.populate(url)) as journal:
-            logs, tried = logs_of(journal), 0
+            logs, tried = journal.recorder.logs, 0
             for job, rows in logs.store.scan():
                 for seq, record in rows:
                     for bad in spoilt(record):
@@ -118,6 +117,6 @@ class Faults:
 
     def test_a_whole_record_in_anothers_place_is_damage(self, url, vandal):
         with Journal.open(site.populate(url)) as journal:
-            vandal.set_record("done", 2, logs_of(journal).store.read("recent")[1][1])
+            vandal.set_record("done", 2, journal.recorder.store.read("recent")[1][1])
             with pytest.raises(DamagedLog, match="record 2 does not match its checksum"):
                 journal.get("done")

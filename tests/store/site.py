@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from lifecycle import Journal, events
 from lifecycle.admin.export import write_export
 from lifecycle.config import builtin_policy
-from lifecycle.journal import logs_of
 
 OLD = datetime(2020, 1, 1, tzinfo=UTC)
 POLICY = builtin_policy()
@@ -47,7 +46,7 @@ def _fail(damage):
 
 
 def logs_in(journal):
-    return [(job, list(entries)) for job, entries in logs_of(journal).scan(_fail)]
+    return [(job, list(entries)) for job, entries in journal.recorder.logs.scan(_fail)]
 
 
 def contents(url):

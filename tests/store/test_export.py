@@ -12,7 +12,6 @@ from lifecycle import Journal, LifecycleError, events
 from lifecycle.admin import export
 from lifecycle.admin.export import import_export, is_export, read_export, write_export
 from lifecycle.core.evolve import fold
-from lifecycle.journal import logs_of
 from lifecycle.report.as_json import job_to_json
 from lifecycle.testing.strategies import histories
 from tests.store import site
@@ -156,7 +155,7 @@ def test_an_edited_export_gives_usable_jobs_or_one_of_our_errors(data):
             import_export(journal, io.BytesIO("\n".join(map(json.dumps, lines)).encode()), "x")
         except LifecycleError as error:
             assert str(error).startswith("x: ")
-        for log in logs_of(journal).scan(pytest.fail):
+        for log in journal.recorder.logs.scan(pytest.fail):
             log.job.due(datetime.now(UTC))
             assert job_to_json(log)["job"] == log.job.id
 

@@ -9,7 +9,6 @@ import pytest
 from lifecycle import Journal, LifecycleError, StoreError
 from lifecycle.admin.archive import archive
 from lifecycle.admin.verify import Verification
-from lifecycle.journal import logs_of
 from lifecycle.store import open_store
 from lifecycle.store.sqlite import file
 from tests.store import site
@@ -51,7 +50,7 @@ def full_disk(folder):
     with Journal.open(url) as journal:
         ballast = take_up_room(folder, but=0)
         with pytest.raises(LifecycleError, match=r"old\.jsonl: No space left"):
-            archive(journal, logs_of(journal).scan(pytest.fail), folder / "old.jsonl")
+            archive(journal, journal.recorder.logs.scan(pytest.fail), folder / "old.jsonl")
     assert not (folder / "old.jsonl").exists()
 
     ballast.unlink()
@@ -101,13 +100,13 @@ def many_jobs(url):
 def test_a_torn_page_costs_only_the_jobs_on_it(url):
     before = many_jobs(url)
     with Journal.open(url) as journal:
-        record = logs_of(journal).store.read("job-20")[2][1]
+        record = journal.recorder.store.read("job-20")[2][1]
     with url.open("r+b") as store:
         store.seek(store.read().rindex(record) // 4096 * 4096)
         store.write(bytes(4096))
     with Journal(open_store(url, read_only=True)) as journal:
         lost = {damage.job for damage in Verification(journal)} - {None}
-        kept = {job.id: entries for job, entries in logs_of(journal).scan(lambda damage: None)}
+        kept = {job.id: entries for job, entries in journal.recorder.logs.scan(lambda damage: None)}
     assert "job-20" in lost
     assert len(lost) < 20
     assert kept == {job: entries for job, entries in before.items() if job not in lost}
@@ -123,7 +122,7 @@ def test_no_flipped_bit_in_the_file_makes_an_entry_say_something_else(url):
         try:
             with Journal(open_store(url, read_only=True)) as journal:
                 damage = list(Verification(journal))
-                after = {j.id: entries for j, entries in logs_of(journal).scan(lambda _: None)}
+                after = {j.id: entries for j, entries in journal.recorder.logs.scan(lambda _: None)}
         except StoreError:
             noticed += 1
             continue

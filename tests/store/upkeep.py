@@ -11,7 +11,6 @@ from lifecycle.admin.export import import_export, read_export
 from lifecycle.admin.load import Imported
 from lifecycle.admin.sources import StoreSource, open_source
 from lifecycle.admin.verify import Verification, discard
-from lifecycle.journal import logs_of
 from tests.store import site
 
 
@@ -69,7 +68,7 @@ class Upkeep:
         verification = iter(Verification(journal, repair=True))
         assert next(verification).job == "done"
         assert journal.record("retrying", events.CancelRequested()).settled
-        logs_of(journal).store.delete([("recent", journal.get("recent").seq)])
+        journal.recorder.store.delete([("recent", journal.get("recent").seq)])
         assert list(verification) == []
 
     def test_a_damaged_log_can_be_replaced_from_an_export(self, journal, vandal):
@@ -112,7 +111,7 @@ class Upkeep:
         journal.record("new", events.Submitted(attempt=1, external_id="id-done"))
         restore(journal, path.read_bytes())
         assert journal.find(external_id="id-done").id == "new"
-        assert StoreSource(logs_of(journal).store).find("id-done").job.id == "new"
+        assert StoreSource(journal.recorder.store).find("id-done").job.id == "new"
         (path := tmp_path / "all.jsonl").write_bytes(site.exported(site.logs_in(journal)))
         with open_source(str(path)) as export:
             assert export.find("id-done").job.id == "new"

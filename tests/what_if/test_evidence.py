@@ -8,7 +8,6 @@ import pytest
 
 from lifecycle import Destination, Journal, Policy, Size, events
 from lifecycle.analysis.what_if import Totals, what_if
-from lifecycle.journal import logs_of
 from lifecycle.report.what_if import totals_to_json
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +26,7 @@ def observe(journal, id, *attempts):
         ending = kind(attempt=number, **evidence)
         journal.record(id, events.Mapped(attempt=number, destination=given), ending)
     journal.record(id, events.Succeeded() if ending.outcome == "succeeded" else events.Failed())
-    return logs_of(journal).read(id)
+    return journal.recorder.logs.read(id)
 
 
 def under(attempts, gib, **policy):
@@ -81,7 +80,7 @@ def test_a_request_that_the_record_leaves_out_is_not_taken_for_none():
         journal.observe("1")
         facts = events.OutOfMemory(attempt=1, elapsed="1h"), events.Exited(attempt=2, exit_code=0)
         journal.record("1", *facts, events.Succeeded())
-        log = logs_of(journal).read("1")
+        log = journal.recorder.logs.read("1")
     totals = Totals()
     totals.add(what_if(log, Policy(rules=[{"cause": "oom", "memory": "x2"}])))
     shown = totals_to_json(totals)
@@ -105,7 +104,7 @@ def test_an_operator_may_reopen_the_rerun_too():
             journal.record("1", events.OutOfMemory(attempt=number), events.Reopened())
         journal.map("1")
         journal.record("1", events.Exited(attempt=4, exit_code=0))
-        log = logs_of(journal).read("1")
+        log = journal.recorder.logs.read("1")
     assert "succeeded" in what_if(log, Policy(defaults={"cores": 1}, **rules)).verdicts
 
 
@@ -113,7 +112,7 @@ def test_a_job_that_someone_cancelled_is_not_saved():
     with Journal.open("memory:") as journal:
         journal.observe("1", memory="1GiB")
         journal.record("1", events.Stopped(attempt=1), events.Cancelled())
-        log = logs_of(journal).read("1")
+        log = journal.recorder.logs.read("1")
     assert what_if(log, Policy(tools={"*": {"memory": "8GiB"}})).verdicts == ["cancelled"]
 
 
@@ -123,7 +122,7 @@ def test_a_steps_timeout_proves_nothing_of_the_jobs_limit():
         journal.map("1")
         job = journal.record("1", events.WalltimeExceeded(attempt=1, elapsed="77s"))
         assert job.reason == "the tool ran out of time after 77 s"
-        comparison = what_if(logs_of(journal).read("1"), Policy(defaults={"cores": 1}))
+        comparison = what_if(journal.recorder.logs.read("1"), Policy(defaults={"cores": 1}))
     assert comparison.verdicts == ["failed", "succeeded"]
 
 

@@ -9,8 +9,7 @@ from hypothesis import given
 from lifecycle import Journal, Policy, Size, events
 from lifecycle.analysis.what_if import what_if
 from lifecycle.core.evolve import fold
-from lifecycle.journal import logs_of
-from lifecycle.store.logs import Log
+from lifecycle.core.log import Log
 from lifecycle.testing.scripts import play
 from lifecycle.testing.strategies import scripts
 
@@ -56,7 +55,7 @@ class Tool:
                 now = job.wake_at or now
                 attempt = journal.map("1").attempts[-1]
                 job = journal.record("1", self.ending(attempt.number, attempt.resources))
-            return logs_of(journal).read("1")
+            return journal.recorder.logs.read("1")
 
 
 def some_policy(dice):

@@ -10,11 +10,11 @@ from lifecycle.core.actions import Stage
 from lifecycle.core.decide import Step, decide, decide_placement, decide_submission
 from lifecycle.core.errors import PolicyError, quoted, suggestion
 from lifecycle.core.evolve import begin
+from lifecycle.core.log import Log
 from lifecycle.core.place import Answer, AskMapper, NoAnswer
 from lifecycle.core.policy import Policy
 from lifecycle.core.values import member
 from lifecycle.core.vocabulary import Cause, Phase, StageFault
-from lifecycle.store.logs import Log
 
 _START = datetime(2000, 1, 1, tzinfo=UTC)
 _OUTPUT = "result"

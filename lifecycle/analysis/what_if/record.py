@@ -13,13 +13,13 @@ from lifecycle.core.attempt import Attempt
 from lifecycle.core.decide import Step, decide_placement
 from lifecycle.core.evolve import evolve, fold
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import NOTHING, Request, Resources
 from lifecycle.core.values import replace
 from lifecycle.core.vocabulary import SYSTEM_CAUSES, Cause, Outcome, Result
 from lifecycle.core.wording import met_another_limit
-from lifecycle.store.logs import Log
 
 _NEAR_LIMIT = 0.98  # recorded run times are rounded, and may leave out the start
 

@@ -17,13 +17,13 @@ from lifecycle.analysis.what_if.record import Happening, Refused, Run
 from lifecycle.core import events as e
 from lifecycle.core.decide import Step, decide, decide_placement
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.place import AskMapper, outages_at
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Resources
 from lifecycle.core.units import MAX_DURATION
 from lifecycle.core.vocabulary import Cause, Outcome
-from lifecycle.store.logs import Log
 
 MAX_COURSES = 500
 

@@ -11,7 +11,8 @@ from queue import Empty, Full, Queue
 from typing import TypeVar
 
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError
-from lifecycle.journal import Journal, Mapper
+from lifecycle.journal import Journal
+from lifecycle.recorder import Mapper
 
 log = logging.getLogger("lifecycle.galaxy")
 

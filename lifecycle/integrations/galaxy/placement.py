@@ -19,7 +19,8 @@ from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.units import GIB
 from lifecycle.integrations.galaxy import destinations, internals
-from lifecycle.journal import Journal, Mapper
+from lifecycle.journal import Journal
+from lifecycle.recorder import Mapper
 
 
 @define

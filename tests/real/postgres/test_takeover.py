@@ -11,7 +11,6 @@ import pytest
 
 from lifecycle import Journal, Policy
 from lifecycle.admin.verify import Verification
-from lifecycle.journal import logs_of
 from lifecycle.testing import INVARIANTS, honest_budget
 from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_fates
 from tests.real.postgres import spool
@@ -92,7 +91,7 @@ def test_every_job_finishes_while_handlers_are_killed(journal, handlers, cluster
 
     tally, shapes = Counter(), set()
     for job_id in judge.cases:
-        job, history = logs_of(journal).read(job_id)
+        job, history = journal.recorder.logs.read(job_id)
         assert job.settled
         judge.hear_verdict(job)
         shape = tuple(entry.event.tag for entry in history)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from lifecycle import Journal
-from lifecycle.journal import logs_of
 from tests.real.hosts import BIN, documented, replay, require_offline
 
 SITE = Path(__file__).with_name("site")
@@ -83,7 +82,7 @@ class Workflow:
         if not self.store.exists():
             return None
         with Journal.open(self.store) as journal:
-            jobs = (job for job, _ in logs_of(journal).scan(print))
+            jobs = (job for job, _ in journal.recorder.logs.scan(print))
             return next((job for job in jobs if job.tool == name), None)
 
     def outcomes(self, name):
