@@ -13,7 +13,7 @@ test-install:
 	$(UV) pip compile --quiet --python $(INSTALL)/venv --resolution lowest-direct \
 		--extra testing pyproject.toml --output-file $(INSTALL)/lowest.txt
 	$(UV) pip install --quiet --compile-bytecode --python $(INSTALL)/venv $(INSTALL)/dist/*.whl \
-		--requirements $(INSTALL)/lowest.txt jsonschema prometheus-client pytest-xdist
+		--requirements $(INSTALL)/lowest.txt jsonschema prometheus-client pytest-timeout pytest-xdist
 	PATH="$(INSTALL)/venv/bin:$$PATH" sh examples/demo.sh >$(INSTALL)/demo.txt
 	grep "succeeded on attempt 3" $(INSTALL)/demo.txt
 	mkdir $(INSTALL)/copy
