@@ -7,9 +7,10 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePath
+from typing import Any
 
-from attrs import fields
+from attrs import evolve, fields
 
 from lifecycle.core import events
 from lifecycle.core.admit import check_creation, check_job_id
@@ -25,9 +26,6 @@ from lifecycle.core.values import EMPTY
 from lifecycle.core.wording import with_words
 from lifecycle.store import forks
 from lifecycle.store.base import Conflict, Lease, Store
-
-if TYPE_CHECKING:
-    pass
 
 Path = str | os.PathLike[str]
 Mapper = Callable[[Job], Destination | str]
@@ -67,9 +65,10 @@ class Recorder:
 
     def create(self, id: str, event: Created, *, holder: str | None = None) -> Job:
         """With a *holder*, a new job is leased to it from the start."""
-        created = self._checked(id, event)
-        assert isinstance(created, Created)
-        check_creation(id, created)
+        given = self._checked(id, event)
+        assert isinstance(given, Created)
+        check_creation(id, given)
+        created = _anchored(id, given)
         now = self.now()
         job = begin(id, created, now)
         entries = self._entries(Step(job, (created,)), now)
@@ -77,7 +76,7 @@ class Recorder:
             return self.logs.commit(self.logs.prepare(None, job, entries, holder=holder), job)
         except Conflict:
             job = self.logs.current(id)
-        if differences := _differences(job.created, created):
+        if differences := _differences(job.created, given):
             raise InvalidFact(f"job {quoted(id)} already exists, and differs in its {differences}")
         return job
 
@@ -244,9 +243,36 @@ def _choice(job: Job, destination: Destination | str | None) -> Destination | No
     raise InvalidFact(f"job {quoted(job.id)}: {quoted(destination)} is not a Destination or a name")
 
 
+def _anchored(id: str, created: Created) -> Created:
+    """Give a job its creator's directory, unless it names an absolute one or runs no command."""
+    named = created.directory
+    if os.path.isabs(named) if named else not created.command:
+        return created
+    try:
+        directory = str(PurePath(os.getcwd(), named or ""))
+        directory.encode()
+    except (FileNotFoundError, UnicodeEncodeError):
+        why = f"job {quoted(id)}: the current directory has been removed, or its name is not UTF-8"
+        if named:
+            raise InvalidFact(f"{why}, so give an absolute directory") from None
+        log.warning("%s, so it runs in scratch", why)
+        return created
+    return evolve(created, directory=directory, directory_implied=not named)
+
+
 def _differences(stored: Created, given: Created) -> str:
-    names = [field.name for field in fields(Created) if field.name != "asked"]
+    if _is_same_directory(stored, given.directory):
+        given = evolve(given, directory=stored.directory)
+    names = [f.name for f in fields(Created) if f.name not in ("asked", "directory_implied")]
     return " and ".join(name for name in names if getattr(stored, name) != getattr(given, name))
+
+
+def _is_same_directory(stored: Created, named: str | None) -> bool:
+    """A call may be repeated from another directory."""
+    if not named:
+        return stored.directory_implied
+    parts, named_parts = PurePath(stored.directory or "").parts, PurePath(named).parts
+    return parts[len(parts) - len(named_parts) :] == named_parts
 
 
 def _announce(step: Step) -> None:

@@ -314,6 +314,7 @@ class Created(Decision):
     request: Request = NO_REQUEST
     command: tuple[str, ...] = ()
     directory: str | None = None
+    directory_implied: bool = False  # it is the creator's, so scratch serves on a host without it
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     optional_outputs: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ import msgpack
 
 from lifecycle.core import values as v
 from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
-from lifecycle.core.events import BY_TAG, Event
+from lifecycle.core.events import BY_TAG, Created, Event
 from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
@@ -34,6 +34,8 @@ Hook = Callable[[Any], Any]
 _EVENTS: frozenset[Any] = frozenset(BY_TAG.values())
 _NESTED: tuple[type, ...] = (Destination, Request, Resources)
 _SHARED_BYTES = 2_048
+# Format 1 has no field for an implied directory. To release 0.1 this is the same directory.
+_IMPLIED = "/./."
 
 
 @cache
@@ -125,6 +127,8 @@ class Plain:
             if value is not defaults[name] and value != defaults[name]:
                 write = writers.get(type(value))
                 fields[name] = write(value) if write else value
+        if fields.pop("directory_implied", False):
+            fields["directory"] += _IMPLIED
         return fields
 
     def event(self, tag: object, fields: object) -> Event:
@@ -136,7 +140,11 @@ class Plain:
         return self.built(cls, fields.items())
 
     def built(self, cls: Any, fields: Iterable[tuple[str, object]]) -> Event:
-        return _built(cls, self._reading(cls), fields)
+        event = _built(cls, self._reading(cls), fields)
+        if isinstance(event, Created) and event.directory and event.directory.endswith(_IMPLIED):
+            directory = event.directory.removesuffix(_IMPLIED)
+            return attrs.evolve(event, directory=directory, directory_implied=True)
+        return event
 
     @staticmethod
     def checked(event: Event) -> Event:
