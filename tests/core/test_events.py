@@ -16,6 +16,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/states.md").read_text()
 # What a report means by a field that it leaves out, where that is not None.
 UNSAID = {
     **dict.fromkeys(["inferred", "optional", "last", "open_files", "by_host", "elsewhere"], False),
+    "directory_implied": False,
     **dict.fromkeys(["nodes", "files", "command", "inputs", "outputs", "optional_outputs"], ()),
     "steps": (),
     "avoid_nodes": (),

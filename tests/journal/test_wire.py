@@ -32,7 +32,8 @@ def sealed(payload, *, seq=7, time=0):
 
 def test_every_tag_and_field_has_a_number():
     assert set(wire._TAG_NUMBER) == set(BY_TAG)
-    assert set(wire._NAME_NUMBER) == {f.name for cls in BY_TAG.values() for f in attrs.fields(cls)}
+    fields = {f.name for cls in BY_TAG.values() for f in attrs.fields(cls)}
+    assert set(wire._NAME_NUMBER) == fields - {"directory_implied"}  # spelled within directory
 
 
 def test_no_flipped_bit_and_no_truncation_decodes():
