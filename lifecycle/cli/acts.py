@@ -10,13 +10,13 @@ import click
 
 from lifecycle.admin.sources import StoreSource
 from lifecycle.analysis.explain import kind_of, listed, owed_words
-from lifecycle.analysis.filters import Filters, any_match
 from lifecycle.cli.choosing import Command, filter_options
 from lifecycle.cli.options import json_option, open_existing, store_option
 from lifecycle.core import events
 from lifecycle.core.cleanup import Obligation
 from lifecycle.core.decide import decide
 from lifecycle.core.errors import InvalidFact, quoted
+from lifecycle.core.filters import Filters, any_match
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted

@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 import click
 
-from lifecycle.analysis.filters import Filters
 from lifecycle.cli.options import SIZE, parsed_by
 from lifecycle.core import values as v
 from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.filters import Filters
 from lifecycle.core.units import parse_duration
 from lifecycle.core.vocabulary import Cause, Phase
 

@@ -15,12 +15,12 @@ from attrs import frozen
 
 from lifecycle.admin.sources import Source, holds_records, is_store, open_source
 from lifecycle.analysis.explain import as_of
-from lifecycle.analysis.filters import Filters
 from lifecycle.analysis.secrets import masked
 from lifecycle.analysis.summary import Summary
 from lifecycle.cli.choosing import filter_options, parse_time, secrets_option
 from lifecycle.cli.options import json_option, parsed_by
 from lifecycle.core.errors import LifecycleError, quoted
+from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
 from lifecycle.report.as_csv import write_csv
 from lifecycle.report.as_json import job_to_json
