@@ -69,8 +69,23 @@ def _words(flag: str, kind: type[StrEnum], help: str) -> Any:
     )
 
 
+def _labels(_: click.Context, __: object, given: Sequence[str]) -> object:
+    for text in given:
+        if "=" not in text[1:]:
+            raise click.BadParameter(f"{quoted(text)} is not KEY=VALUE, as in user=ann.")
+    return tuple(tuple(text.split("=", 1)) for text in given)
+
+
 _OPTIONS = [
     _globs("tool", "Only jobs of this tool."),
+    click.option(
+        "--label",
+        "labels",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_labels,
+        help="Only jobs with this label, such as user=ann.",
+    ),
     _words("phase", Phase, "Only jobs in this phase, such as failed."),
     _words("cause", Cause, "Only jobs with an attempt that failed so, such as oom."),
     _globs("destination", "Only jobs with an attempt there."),
