@@ -16,7 +16,7 @@ from lifecycle.admin.export import read_export, write_export
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
 from lifecycle.core.log import Log
 from lifecycle.journal import Journal
-from lifecycle.store.durable import sync_directory
+from lifecycle.store.durable import whole_file
 from lifecycle.store.logs import Logs
 
 # One transaction: short enough not to hold up the handlers.
@@ -38,20 +38,11 @@ def require_new(path: Path) -> None:
 def save_export(logs: Iterable[Log], path: Path) -> int:
     """Write a new, private file, gzipped if its name says so. It is durable, or else it is gone."""
     require_new(path)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        with open(descriptor, "wb") as file:
-            with _coded(path, file, "wb") as stream:
-                count = write_export(logs, stream)
-            file.flush()
-            os.fsync(descriptor)
-        sync_directory(path.parent)
-    except BaseException as error:
-        path.unlink(missing_ok=True)
-        if isinstance(error, OSError):
-            raise LifecycleError(f"{path}: {error.strerror}. The store is unchanged.") from None
-        raise
-    return count
+        with whole_file(path, replace=False, mode=0o600) as file, _coded(path, file, "wb") as out:
+            return write_export(logs, out)
+    except OSError as error:
+        raise LifecycleError(f"{path}: {error.strerror}. The store is unchanged.") from None
 
 
 def settled_before(

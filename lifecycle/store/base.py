@@ -15,6 +15,10 @@ class LeaseLost(StoreError):
     """The lease has run out or passed to another holder."""
 
 
+class StoreGone(StoreError):
+    """The store was deleted or replaced while it was open. Trying again is of no use."""
+
+
 class Holder(NamedTuple):
     """A handler process that may hold leases."""
 
