@@ -1,7 +1,7 @@
 import pytest
 
 from lifecycle.hooks import forward, node
-from lifecycle.systems.pbs.hooks import fate, serve
+from lifecycle.systems.pbs.hooks import endings, serve
 from lifecycle.systems.slurm import prolog as slurm
 from tests.pbs.complex import Job
 from tests.pbs.site import Site
@@ -23,7 +23,7 @@ def reboot(monkeypatch):
     """Call it to make every node one that has been restarted."""
 
     def restart():
-        for module in (node, slurm, fate, serve):
+        for module in (node, slurm, endings, serve):
             monkeypatch.setattr(module, "this_boot", lambda: "another boot")
 
     return restart

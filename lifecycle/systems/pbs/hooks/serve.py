@@ -19,7 +19,7 @@ from lifecycle.hooks.node import Node, Refusal, this_boot
 from lifecycle.hooks.settings import Moment, OnFailure
 from lifecycle.hooks.spool import Record, Visit
 from lifecycle.systems.pbs import statuses as pbs
-from lifecycle.systems.pbs.hooks import fate
+from lifecycle.systems.pbs.hooks import endings
 
 _MOMENTS = {f"execjob_{moment}": moment for moment in Moment}
 _VARIABLES = {"LIFECYCLE_USER": "euser", "LIFECYCLE_GROUP": "egroup"}
@@ -92,12 +92,12 @@ def _arrive(node: Node, record: Record, told: Told) -> Visit | None:
     visit.notes = {**known, "primary": told.primary}
     visit.to_report = told.primary
     for earlier in record.visits[:-1]:
-        fate.report_departure(node, record, earlier)
+        endings.report_departure(node, record, earlier)
     labels = {"user": known.get("euser"), "group": known.get("egroup")}
     given = {label: value for label, value in labels.items() if value}
     record.tell(e.Created(tool=known.get("Job_Name", ""), labels=given))
     if told.primary:
-        place = Destination(id=known.get("queue", ""), resources=fate.resources(visit))
+        place = Destination(id=known.get("queue", ""), resources=endings.resources(visit))
         record.tell(
             e.Mapped(attempt=visit.attempt, destination=place, by_host=True),
             e.Submitted(attempt=visit.attempt, external_id=told.job),
@@ -115,7 +115,7 @@ def _start(node: Node, record: Record, visit: Visit, moment: Moment) -> Refusal 
             nodes = pbs.hosts(visit.notes.get("exec_host", node.name))
             record.tell(e.Started(attempt=visit.attempt, nodes=nodes))
         return None
-    fate.report_refusal(record, visit, moment, refusal)
+    endings.report_refusal(record, visit, moment, refusal)
     if moment is Moment.BEGIN:  # neither abort nor end will follow
         visit.left = True
         node.clean_up(record)
@@ -135,15 +135,15 @@ def _finish(node: Node, record: Record, visit: Visit, told: Told) -> Refusal | N
             visit.left = True
             node.clean_up(record)
         case "execjob_end":
-            fate.report_end(node, record, visit)
+            endings.report_end(node, record, visit)
             visit.left = True
             node.clean_up(record)
     return None
 
 
 def _ask_for_rerun(node: Node, visit: Visit) -> Refusal | None:
-    command, status = node.settings.rerun_if, fate.exit_status(visit)
-    if not (command and visit.to_report and fate.may_be_rerun(visit)):
+    command, status = node.settings.rerun_if, endings.exit_status(visit)
+    if not (command and visit.to_report and endings.may_be_rerun(visit)):
         return None
     variables = {**visit.variables, "LIFECYCLE_EXIT_STATUS": str(status)}
     if (outcome := shell.run(command, variables, node.deadline)).failure:
@@ -160,5 +160,5 @@ def _look_into(node: Node, record: Record, listed: Sequence[str] | None) -> None
         else:
             gone = record.id not in listed and node.is_overdue(visit)
         if gone:
-            fate.report_departure(node, record, visit)
+            endings.report_departure(node, record, visit)
             visit.left = True
