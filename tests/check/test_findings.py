@@ -58,6 +58,16 @@ def test_our_own_policies_have_no_finding(policy):
     assert check_policy(policy).findings == ()
 
 
+@pytest.mark.parametrize("name", ["SLURM", "slrum", "slurn", "slum", "slurmm", "slurm ", "locl"])
+def test_a_slip_in_a_runners_name_is_noticed(name):
+    assert kinds(check_policy(Policy(destinations={"a": {"runner": name}}))) == ["runner-name"]
+
+
+@pytest.mark.parametrize("name", ["slurm", "slurm2", "local_4", "pulsar", "drmaa", "slurm_gpu"])
+def test_a_hosts_own_runner_is_no_slip(name):
+    assert check_policy(Policy(destinations={"a": {"runner": name}})).findings == ()
+
+
 def test_tools_that_behave_alike_are_shown_once(checked):
     check = checked("""
         [tools]

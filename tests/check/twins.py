@@ -14,6 +14,16 @@ class Twins(NamedTuple):
 DEFAULTS = '[defaults]\nmemory = "4GiB"\nwalltime = "1h"\n'
 
 TWINS = {
+    "a runner in the wrong case": Twins(
+        "runner-name",
+        """
+        [destinations.here]
+        runner = "Local"  # <-
+        """,
+        ("Local", "local"),
+        None,
+        'Did you mean "local"?',
+    ),
     "a tool fits nowhere": Twins(
         "no-destination",
         """

@@ -14,6 +14,7 @@ from lifecycle.analysis.check.mixtures import Mixtures, as_overlap, unexplored_m
 from lifecycle.analysis.check.moves import Landscape, Moves
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Kind
 from lifecycle.analysis.check.rungs import Rungs
+from lifecycle.analysis.check.runner_names import mistyped_runners
 from lifecycle.analysis.check.search import Search
 from lifecycle.analysis.check.shown import merged, shown
 from lifecycle.analysis.check.subjects import Subject, alike, subjects
@@ -72,6 +73,7 @@ class _Checking:
         policy = self._policy
         self._add(self._rungs.findings(whole_policy=self._whole))
         self._add(_long_wait(policy.staging.missing))
+        self._add(mistyped_runners(policy))
         if self._whole:
             hidden_by = self._hidden_by()
             self._add(self._usage.findings(hidden_by))

@@ -34,6 +34,7 @@ class Kind(StrEnum):
     IDLE_PREEMPTIBLE = "idle-preemptible"
     NO_PREEMPTION_RULE = "no-preemption-rule"
     LONG_MISSING_WAIT = "long-missing-wait"
+    RUNNER_NAME = "runner-name"
     OVERLAP = "overlap"
     FILE = "file"
     CUT_SHORT = "cut-short"
