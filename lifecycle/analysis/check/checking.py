@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from lifecycle.analysis.check.endless import endless
+from lifecycle.analysis.check.faults import merged, shown
 from lifecycle.analysis.check.ladders import ladder
 from lifecycle.analysis.check.mixtures import Mixtures, as_overlap, unexplored_mixtures
 from lifecycle.analysis.check.moves import Landscape, Moves
@@ -16,7 +17,6 @@ from lifecycle.analysis.check.results import Behaviour, Check, Finding, Kind
 from lifecycle.analysis.check.rungs import Rungs
 from lifecycle.analysis.check.runner_names import mistyped_runners
 from lifecycle.analysis.check.search import Search
-from lifecycle.analysis.check.shown import merged, shown
 from lifecycle.analysis.check.subjects import Subject, alike, subjects
 from lifecycle.analysis.check.tool_ids import ToolIds
 from lifecycle.analysis.check.unused import Usage

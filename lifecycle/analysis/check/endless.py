@@ -7,10 +7,10 @@ goes on for ever if it leads round a circle, or if it grows a request that nothi
 from collections import Counter
 from collections.abc import Iterator
 
+from lifecycle.analysis.check.faults import finding
 from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, State
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Search, Trail
-from lifecycle.analysis.check.shown import finding
 from lifecycle.core.policy import Policy
 from lifecycle.core.units import MAX_BYTES, MAX_DURATION, Size
 from lifecycle.core.values import FrozenMap

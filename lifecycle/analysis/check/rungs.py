@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from lifecycle.analysis.check.evidence import ANY_EVIDENCE
+from lifecycle.analysis.check.faults import finding, merged, misdirected
 from lifecycle.analysis.check.moves import Listed, Retry
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Meeting, Search, Trail
-from lifecycle.analysis.check.shown import finding, merged, misdirected
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.rules import Amount
 from lifecycle.core.units import show

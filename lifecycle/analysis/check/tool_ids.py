@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
+from lifecycle.analysis.check.faults import destination_path
 from lifecycle.analysis.check.results import Finding, Kind
-from lifecycle.analysis.check.shown import destination_path
 from lifecycle.analysis.check.subjects import ADVICE, names_read, templates
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.policy import LOCAL, Destination, Policy

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
+from lifecycle.analysis.check.faults import destination_path, finding
 from lifecycle.analysis.check.moves import Position, mappers_destination
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Meeting, Search, Trail
-from lifecycle.analysis.check.shown import destination_path, finding
 from lifecycle.core.fit import misfit
 from lifecycle.core.place import AskMapper
 from lifecycle.core.policy import Destination, Policy
