@@ -9,15 +9,15 @@ from pathlib import Path
 from attrs import evolve
 
 from lifecycle.analysis.check.endless import endless
-from lifecycle.analysis.check.faults import merged, shown
+from lifecycle.analysis.check.faults import faults_in, merged
 from lifecycle.analysis.check.ladders import ladder
 from lifecycle.analysis.check.mixtures import Mixtures, as_overlap, unexplored_mixtures
-from lifecycle.analysis.check.moves import Landscape, Moves
+from lifecycle.analysis.check.moves import Moves, PolicyTraits
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Kind
 from lifecycle.analysis.check.rungs import Rungs
 from lifecycle.analysis.check.runner_names import mistyped_runners
 from lifecycle.analysis.check.search import Search
-from lifecycle.analysis.check.subjects import Subject, alike, subjects
+from lifecycle.analysis.check.subjects import CheckedTool, alike, subjects
 from lifecycle.analysis.check.tool_ids import ToolIds
 from lifecycle.analysis.check.unused import Usage
 from lifecycle.config import Located, load_located
@@ -48,8 +48,8 @@ def check_policy(policy: Policy | str | os.PathLike[str], *, tool: str | None = 
     file = os.fspath(policy if located.path == Path(policy) else located.path)
     check = _Checking(located.policy, tool).result()
     findings = [evolve(f, file=file, line=located.line_of(f.path)) for f in check.findings]
-    findings += [_said(Kind.FILE, words, located, file) for words in located.warnings]
-    findings += [_said(Kind.OMITTED, words, located, file) for words in located.omitted]
+    findings += [_from_loader(Kind.FILE, words, located, file) for words in located.warnings]
+    findings += [_from_loader(Kind.OMITTED, words, located, file) for words in located.omitted]
     findings.sort(key=lambda f: (_rank(f), f.file != file, not f.line, f.line or 0))
     return evolve(check, findings=tuple(findings))
 
@@ -58,7 +58,7 @@ class _Checking:
     def __init__(self, policy: Policy, tool: str | None) -> None:
         self._policy = policy
         self._whole = tool is None
-        self._landscape, self._ids = Landscape(policy), ToolIds(policy)
+        self._traits, self._ids = PolicyTraits(policy), ToolIds(policy)
         self._usage, self._rungs = Usage(policy), Rungs(policy)
         self._found: dict[tuple[Kind, str], Finding] = {}
         self._behaviours: dict[Behaviour, list[str]] = {}
@@ -67,7 +67,7 @@ class _Checking:
         if tool is None:
             self._explore_all()
         else:
-            self._add(self._explore(self._landscape, subjects(policy, tool)))
+            self._add(self._explore(self._traits, subjects(policy, tool)))
 
     def result(self) -> Check:
         policy = self._policy
@@ -87,7 +87,7 @@ class _Checking:
         )
 
     def _explore_all(self) -> None:
-        blind, mixtures = Landscape(self._ids.blind), Mixtures(self._policy)
+        blind, mixtures = PolicyTraits(self._ids.blind), Mixtures(self._policy)
         listed = subjects(self._policy, None)
         suspects = {each: None for each in listed if each.is_real and self._ids.may_break(each.id)}
         others = [each for each in listed if each not in suspects]
@@ -96,14 +96,14 @@ class _Checking:
         for group in own:
             self._add(self._explore(blind, group))
         for subject in suspects:
-            self._add(self._explore(self._landscape, [subject]))
+            self._add(self._explore(self._traits, [subject]))
         mixed = [group[0] for group in groups if group[0].mixes]
         most = max(len(own), _MIXED_SEARCHES)
         for mixture in mixed[:most]:
-            self._add(self._news(self._explore(blind, [mixture]), mixture))
+            self._add(self._new_faults(self._explore(blind, [mixture]), mixture))
         self._unexplored = mixed[most].path if mixed[most:] else mixtures.left
 
-    def _news(self, findings: Iterable[Finding], mixture: Subject) -> Iterator[Finding]:
+    def _new_faults(self, findings: Iterable[Finding], mixture: CheckedTool) -> Iterator[Finding]:
         """Leave out the faults that a mixture's entries have by themselves."""
         entries = ["defaults", *(entry.path for entry in self._policy.entries_for(mixture.id))]
         for each in findings:
@@ -113,8 +113,8 @@ class _Checking:
             elif not any((each.kind, path) in self._found for path in paths):
                 yield as_overlap(each, mixture)
 
-    def _explore(self, landscape: Landscape, group: list[Subject]) -> list[Finding]:
-        moves = Moves(landscape, group[0].id)
+    def _explore(self, traits: PolicyTraits, group: list[CheckedTool]) -> list[Finding]:
+        moves = Moves(traits, group[0].id)
         allowance = MAX_EFFORT if self._effort < _MAX_POLICY_EFFORT else MAX_EFFORT // 10
         searches = [Search(moves, outages=False).run(allowance)]
         placings = list(moves.placings.values())
@@ -127,7 +127,7 @@ class _Checking:
         worst, *in_outage = (search.worst() for search in searches)
         findings: list[Finding] = []
         for search in searches:
-            found = [*shown(search), *endless(search, moves.effort + allowance)]
+            found = [*faults_in(search), *endless(search, moves.effort + allowance)]
             findings += _attributed([*found, *_cut_short(search)], group)
         ladders = tuple(ladder(moves, cause) for cause in Cause)
         worse = next((each for each in in_outage if each != worst), None)
@@ -153,7 +153,7 @@ class _Checking:
             return "a mapper may lead there"
         if self._has(Kind.CUT_SHORT):
             return "the search was cut short"
-        if self._unexplored or "tool" in self._landscape.conditions_read:
+        if self._unexplored or "tool" in self._traits.conditions_read:
             return "a tool with another id may lead there"
         return None
 
@@ -162,7 +162,7 @@ def _rank(finding: Finding) -> int:
     return ("error", "warning", "note").index(finding.severity)
 
 
-def _attributed(findings: Iterable[Finding], group: list[Subject]) -> Iterator[Finding]:
+def _attributed(findings: Iterable[Finding], group: list[CheckedTool]) -> Iterator[Finding]:
     """Name the tools. A fault of the request is put at each entry, unless the defaults have it."""
     ids = tuple(subject.id for subject in group)
     firsts: dict[tuple[Kind, str], Finding] = {}
@@ -201,7 +201,7 @@ def _long_wait(missing: Budget) -> Iterator[Finding]:
         yield Finding(Kind.LONG_MISSING_WAIT, "staging.missing", message, ("staging",), tools=("",))
 
 
-def _said(kind: Kind, words: str, located: Located, file: str) -> Finding:
+def _from_loader(kind: Kind, words: str, located: Located, file: str) -> Finding:
     """Make a finding of what the loader said, as "FILE: message (line N)"."""
     own = re.escape(str(located.path))
     said = re.fullmatch(rf"(?s)(?:{own}: |(.*?): )?(.*?)(?: \(line ([0-9]+)\))?", words)

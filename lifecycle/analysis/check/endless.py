@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lifecycle.analysis.check.faults import finding
-from lifecycle.analysis.check.moves import Listed, Moves, Position, Retry, State
+from lifecycle.analysis.check.moves import ListedRule, Moves, Position, Retry, State
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import Search, Trail
 from lifecycle.core.policy import Policy
@@ -22,7 +22,7 @@ _HUGE = 10**6
 def endless(search: Search, max_effort: int) -> Iterator[Finding]:
     first_grants: dict[str, Trail] = {}
     starts: dict[Position, None] = {}
-    for visit, cause, answer in (*search.meetings.values(), *search.at_limit.values()):
+    for visit, cause, answer in (*search.answered.values(), *search.at_limit.values()):
         for retry in answer.retries:
             if retry.listed.rule.retries is None:
                 trail = Trail(visit.trail, cause, evidence=retry.evidence)
@@ -93,7 +93,7 @@ def _late_retries(moves: Moves, position: Position) -> Iterator[Retry]:
         yield from moves.answer(state, cause).retries
 
 
-def _is_uncapped(policy: Policy, listed: Listed, there: Position) -> bool:
+def _is_uncapped(policy: Policy, listed: ListedRule, there: Position) -> bool:
     """Tell whether growth has reached the most that can be asked, or plainly will."""
     declared = policy.destination(there.destination.id)
     assert declared is not None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from lifecycle.analysis.check.moves import (
-    Listed,
+    ListedRule,
     Moves,
     Position,
     Retry,
@@ -13,7 +13,7 @@ from lifecycle.analysis.check.moves import (
     mappers_destination,
 )
 from lifecycle.analysis.check.results import DOWN, Finding, Kind
-from lifecycle.analysis.check.search import Landing, Meeting, Search, Trail
+from lifecycle.analysis.check.search import AnsweredFailure, FirstArrival, Search, Trail
 from lifecycle.core.errors import quoted
 from lifecycle.core.events import Failed
 from lifecycle.core.fit import misfit
@@ -39,11 +39,11 @@ def merged(known: Finding | None, new: Finding) -> Finding:
     """Join two sightings of one fault, keeping the simpler history."""
     if known is None:
         return new
-    first, second = sorted((known, new), key=_intricacy)
+    first, second = sorted((known, new), key=_complexity)
     return evolve(first, tools=tuple(dict.fromkeys(first.tools + second.tools)))
 
 
-def _intricacy(found: Finding) -> tuple[bool, bool, bool, int]:
+def _complexity(found: Finding) -> tuple[bool, bool, bool, int]:
     history = found.history or ()
     has_outage = any(word.startswith(DOWN) for word in history)
     return found.history is None, not found.playable, has_outage, len(history)
@@ -53,12 +53,12 @@ def destination_path(name: str) -> str:
     return f"destinations.{key_path(name)}"
 
 
-def shown(search: Search) -> Iterator[Finding]:
+def faults_in(search: Search) -> Iterator[Finding]:
     """Yield findings, the shorter histories of each first. The tool's own have no path yet."""
-    for landing in search.landings:
-        yield from _on_landing(search.moves, landing)
-    for meeting in search.meetings.values():
-        yield from _on_meeting(search.moves.policy, meeting)
+    for first in search.first_arrivals:
+        yield from _on_arrival(search.moves, first)
+    for failure in search.answered.values():
+        yield from _on_failure(search.moves.policy, failure)
     yield from _shared_attempts(search)
     for (path, unknown), (words, trail) in search.delays.items():
         if unknown:
@@ -68,8 +68,8 @@ def shown(search: Search) -> Iterator[Finding]:
             yield finding(Kind.BROKEN_EXPRESSION, f"{path}.delay", _sentence(words), trail)
 
 
-def _on_landing(moves: Moves, landing: Landing) -> Iterator[Finding]:
-    at, trail, retry = landing.arrival.at, landing.trail, landing.retry
+def _on_arrival(moves: Moves, first: FirstArrival) -> Iterator[Finding]:
+    at, trail, retry = first.arrival.at, first.trail, first.retry
     policy, standing = moves.policy, (retry.placing if retry else moves.start).standing
     if isinstance(at, AskMapper):
         name = mappers_destination(policy, standing, at)
@@ -79,7 +79,7 @@ def _on_landing(moves: Moves, landing: Landing) -> Iterator[Finding]:
         )
         yield finding(Kind.MAPPER, f"{destination_path(name)}.mapper", message, trail)
     elif isinstance(at, Failed):
-        yield _unplaced(policy, standing, landing, str(at.reason))
+        yield _unplaced(policy, standing, first, str(at.reason))
     else:
         if at.destination.preemptible and not any(
             listed.rule.retries != 0 for listed in at.rules.get(Cause.PREEMPTED, ())
@@ -90,14 +90,14 @@ def _on_landing(moves: Moves, landing: Landing) -> Iterator[Finding]:
             )
             path = destination_path(at.destination.id)
             yield finding(Kind.NO_PREEMPTION_RULE, path, message, Trail(trail, Cause.PREEMPTED))
-        if retry and landing.origin and (futile := _futility(moves, landing.origin, retry, at)):
+        if retry and first.origin and (futile := _futility(moves, first.origin, retry, at)):
             yield finding(Kind.FUTILE_RETRY, retry.listed.path, futile, trail)
 
 
-def _unplaced(policy: Policy, standing: Standing, landing: Landing, reason: str) -> Finding:
-    trail, retry = landing.trail, landing.retry
+def _unplaced(policy: Policy, standing: Standing, first: FirstArrival, reason: str) -> Finding:
+    trail, retry = first.trail, first.retry
     # Where a destination fits, only a template can still fail the job.
-    fit = [d for d in fitting(policy, standing) if d.id not in landing.arrival.down]
+    fit = [d for d in fitting(policy, standing) if d.id not in first.arrival.down]
     if fit:
         at = next((d for d in fit if f"destination {quoted(d.id)}," in reason), fit[0])
         own = [f"params.{key_path(k)}" for k in at.params] + [f"env.{key_path(k)}" for k in at.env]
@@ -113,7 +113,7 @@ def _unplaced(policy: Policy, standing: Standing, landing: Landing, reason: str)
     return finding(Kind.DEAD_END, retry.listed.path, message, trail)
 
 
-def _impossible_to(listed: Listed, why: str, trail: Trail) -> Finding:
+def _impossible_to(listed: ListedRule, why: str, trail: Trail) -> Finding:
     why = why.removeprefix(f"{listed.rule.to}: ")
     message = f"the job does not fit {quoted(listed.rule.to)}: {why}."
     return finding(Kind.IMPOSSIBLE_TO, f"{listed.path}.to", message, trail)
@@ -148,8 +148,8 @@ def _futility(moves: Moves, origin: Position, retry: Retry, there: Position) -> 
     return f"a job that ran out of {resource} is run again with {again}. {advice}"
 
 
-def _on_meeting(policy: Policy, meeting: Meeting) -> Iterator[Finding]:
-    visit, cause, answer = meeting
+def _on_failure(policy: Policy, failure: AnsweredFailure) -> Iterator[Finding]:
+    visit, cause, answer = failure
     trail = Trail(visit.trail, cause)
     for retry in answer.retries:
         if not retry.certain:
@@ -169,13 +169,13 @@ def _on_meeting(policy: Policy, meeting: Meeting) -> Iterator[Finding]:
         if why.startswith("needs") and ", which failed: " in why:
             message = _sentence(f"the rule is passed over: {why.partition(', which failed: ')[2]}")
             yield finding(Kind.BROKEN_EXPRESSION, f"{listed.path}.when", message, trail)
-        elif why.startswith("cannot grow") and (reason := misdirected(policy, meeting, listed)):
+        elif why.startswith("cannot grow") and (reason := misdirected(policy, failure, listed)):
             yield _impossible_to(listed, reason, trail)
 
 
-def misdirected(policy: Policy, meeting: Meeting, listed: Listed) -> str | None:
+def misdirected(policy: Policy, failure: AnsweredFailure, listed: ListedRule) -> str | None:
     """Say why a rule's `to` takes the job neither as it is nor as the rule would grow it."""
-    rule, at = listed.rule, meeting.visit.state.position
+    rule, at = listed.rule, failure.visit.state.position
     if not rule.to:
         return None
     wanted = {n: growth.after(getattr(at.destination.resources, n)) for n, growth in rule.growths()}

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from lifecycle.analysis.check.globs import Glob, Starts, common_id
 from lifecycle.analysis.check.results import Finding, Kind
-from lifecycle.analysis.check.subjects import ADVICE, Subject, templates
+from lifecycle.analysis.check.subjects import ADVICE, CheckedTool, templates
 from lifecycle.core.errors import quoted
 from lifecycle.core.policy import Policy, Tool
 
@@ -44,7 +44,7 @@ class Mixtures:
             shape: (Starts({n: globs[n].head for n in of}), Starts({n: globs[n].tail for n in of}))
             for shape, of in by_shape.items()
         }
-        self.found: list[Subject] = []
+        self.found: list[CheckedTool] = []
         self.left: str | None = None
         self._find(sorted(index for of in by_shape.values() for index in of))
 
@@ -60,7 +60,7 @@ class Mixtures:
                 self._steps_left -= steps
                 if tool is not None:
                     patterns = tuple(self._entries[n].pattern for n in mixed)
-                    self.found.append(Subject(tool, tool, path, mixes=patterns))
+                    self.found.append(CheckedTool(tool, tool, path, mixes=patterns))
                     pending.append(mixed)
                 if self._steps_left <= 0 or len(self.found) > most:
                     break
@@ -89,7 +89,7 @@ def unexplored_mixtures(path: str) -> Finding:
     return Finding(Kind.TOOL_ID, path, message)
 
 
-def as_overlap(found: Finding, mixture: Subject) -> Finding:
+def as_overlap(found: Finding, mixture: CheckedTool) -> Finding:
     """Make a warning of a fault that needs a mixture, since no real tool may have such an id."""
     named = " and ".join(quoted(pattern) for pattern in mixture.mixes)
     message = f"an id can match {named}, and then has a fault ({found.kind}): {found.message}"

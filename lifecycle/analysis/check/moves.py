@@ -31,7 +31,7 @@ from lifecycle.core.vocabulary import Cause
 _ASKING = 20
 
 
-class Listed(NamedTuple):
+class ListedRule(NamedTuple):
     path: str
     name: str
     rule: Rule
@@ -45,7 +45,7 @@ class Position:
     request: Request
     destination: Destination
     outgrown: Resources
-    rules: Mapping[Cause, Sequence[Listed]]  # in the order in which they are tried
+    rules: Mapping[Cause, Sequence[ListedRule]]  # in the order in which they are tried
 
 
 class State(NamedTuple):
@@ -80,7 +80,7 @@ class Placing:
 
 @frozen(eq=False)
 class Retry:
-    listed: Listed
+    listed: ListedRule
     event: RetryScheduled
     placing: Placing
     evidence: Evidence
@@ -93,10 +93,10 @@ class Answer:
     """What the rules may say to one failure. Evidence chooses among several retries."""
 
     retries: Sequence[Retry]
-    refusals: Sequence[tuple[Listed, str]]
+    refusals: Sequence[tuple[ListedRule, str]]
 
 
-class Landscape:
+class PolicyTraits:
     """What the searches of all a policy's tools share."""
 
     def __init__(self, policy: Policy) -> None:
@@ -117,16 +117,16 @@ class Landscape:
 class Moves:
     """The steps open to the jobs of one tool."""
 
-    def __init__(self, landscape: Landscape, tool: str) -> None:
-        self.policy = landscape.policy
+    def __init__(self, traits: PolicyTraits, tool: str) -> None:
+        self.policy = traits.policy
         self.effort = 0
         self.placings: dict[Hashable, Placing] = {}
-        self.landscape = landscape
+        self.traits = traits
         self._positions: dict[Hashable, Position] = {}
         self._answers: dict[Hashable, Answer] = {}
-        self._rules: dict[str | None, dict[Cause, list[Listed]]] = {}
+        self._rules: dict[str | None, dict[Cause, list[ListedRule]]] = {}
         request = first_request(self.policy, tool)
-        self.rendered = landscape.rendered | names_rendered(request.params, request.env)
+        self.rendered = traits.rendered | names_rendered(request.params, request.env)
         self.start = self._placing(Standing(tool=tool, request=request))
 
     def answer(self, state: State, cause: Cause) -> Answer:
@@ -143,7 +143,7 @@ class Moves:
         return answer
 
     def arrivals(self, placing: Placing, *, outages: bool) -> Sequence[Arrival]:
-        if not (outages and self.landscape.is_varied):
+        if not (outages and self.traits.is_varied):
             return (placing.first,)
         if placing.fallbacks is None:
             placing.fallbacks = list(self._fallbacks(placing.standing))
@@ -211,15 +211,15 @@ class Moves:
         self.effort += _ASKING
         seen = set()
         for index, name in enumerate(order):
-            if (kind := self.landscape.kinds[name]) not in seen and index:
+            if (kind := self.traits.kinds[name]) not in seen and index:
                 yield self._arrival(standing, tuple(order[:index]))
             seen.add(kind)
 
-    def _rules_at(self, tool: str, destination: Destination) -> dict[Cause, list[Listed]]:
+    def _rules_at(self, tool: str, destination: Destination) -> dict[Cause, list[ListedRule]]:
         key = destination.id if destination.rules else None
         if key not in self._rules:
             rules = self.policy.rules_for(tool, destination)
-            listed = [Listed(path, rule.name or path, rule) for path, rule in rules]
+            listed = [ListedRule(path, rule.name or path, rule) for path, rule in rules]
             by_cause = {c: [each for each in listed if c in each.rule.cause] for c in Cause}
             self._rules[key] = {cause: named for cause, named in by_cause.items() if named}
         return self._rules[key]

@@ -6,9 +6,9 @@ from attrs import evolve
 
 from lifecycle.analysis.check.evidence import ANY_EVIDENCE
 from lifecycle.analysis.check.faults import finding, merged, misdirected
-from lifecycle.analysis.check.moves import Listed, Retry
+from lifecycle.analysis.check.moves import ListedRule, Retry
 from lifecycle.analysis.check.results import Finding, Kind
-from lifecycle.analysis.check.search import Meeting, Search, Trail
+from lifecycle.analysis.check.search import AnsweredFailure, Search, Trail
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.rules import Amount
 from lifecycle.core.units import show
@@ -23,12 +23,12 @@ class Rungs:
         self._refused: dict[tuple[str, Amount], Finding] = {}
 
     def add(self, search: Search, tools: tuple[str, ...]) -> None:
-        for meeting in search.meetings.values():
-            for retry in meeting.answer.retries:
-                self._tried(meeting, retry.listed, retry, tools)
-            for listed, why in meeting.answer.refusals:
-                if why.startswith("cannot grow") and not misdirected(self._policy, meeting, listed):
-                    self._tried(meeting, listed, None, tools)
+        for failure in search.answered.values():
+            for retry in failure.answer.retries:
+                self._tried(failure, retry.listed, retry, tools)
+            for listed, why in failure.answer.refusals:
+                if why.startswith("cannot grow") and not misdirected(self._policy, failure, listed):
+                    self._tried(failure, listed, None, tools)
         self._beyond_attempts(search, tools)
 
     def findings(self, *, whole_policy: bool) -> Iterator[Finding]:
@@ -43,11 +43,15 @@ class Rungs:
                         break
 
     def _tried(
-        self, meeting: Meeting, listed: Listed, retry: Retry | None, tools: tuple[str, ...]
+        self,
+        failure: AnsweredFailure,
+        listed: ListedRule,
+        retry: Retry | None,
+        tools: tuple[str, ...],
     ) -> None:
-        given = meeting.visit.state.position.destination.resources
+        given = failure.visit.state.position.destination.resources
         evidence = retry.evidence if retry else ANY_EVIDENCE
-        trail = Trail(meeting.visit.trail, meeting.cause, evidence=evidence)
+        trail = Trail(failure.visit.trail, failure.cause, evidence=evidence)
         for resource, growth in listed.rule.growths():
             had = getattr(given, resource)
             if not growth.ladder or (rung := growth.after(had)) is None:
@@ -67,7 +71,7 @@ class Rungs:
     def _beyond_attempts(self, search: Search, tools: tuple[str, ...]) -> None:
         """Find the rung that comes after the last attempt, if no history gets as high sooner."""
         # A rule that never applies is another finding.
-        applied = {retry.listed.path for answer in search.meetings for retry in answer.retries}
+        applied = {retry.listed.path for answer in search.answered for retry in answer.retries}
         worst = search.worst()
         for visit, cause, answer in search.at_limit.values():
             for retry in (each for each in answer.retries if each.listed.path in applied):

@@ -67,29 +67,29 @@ class Trail(NamedTuple):
         return steps[::-1]
 
 
-class Cost(NamedTuple):
+class Total(NamedTuple):
     ticks: float  # infinite if nothing bounds it
     trail: Trail
 
 
 @define
-class Visit:
+class Visited:
     state: State
     trail: Trail
-    waited: Cost
-    reserved: Cost  # cores times walltime, this attempt's included
+    waited: Total
+    reserved: Total  # cores times walltime, this attempt's included
     through: dict[Cause, Trail]  # for each cause, a way here that has it
 
 
-class Meeting(NamedTuple):
+class AnsweredFailure(NamedTuple):
     """The first time that a failure got a certain answer."""
 
-    visit: Visit
+    visit: Visited
     cause: Cause
     answer: Answer
 
 
-class Landing(NamedTuple):
+class FirstArrival(NamedTuple):
     """The first time that a retry, or the first attempt, was placed in a certain way."""
 
     arrival: Arrival
@@ -103,18 +103,18 @@ class Search:
     moves: Moves
     outages: bool
     complete: bool = True
-    visits: list[Visit] = field(factory=list)
-    meetings: dict[Answer, Meeting] = field(factory=dict)
-    at_limit: dict[Answer, Meeting] = field(factory=dict)  # after the last attempt allowed
-    landings: list[Landing] = field(factory=list)
+    visits: list[Visited] = field(factory=list)
+    answered: dict[Answer, AnsweredFailure] = field(factory=dict)
+    at_limit: dict[Answer, AnsweredFailure] = field(factory=dict)  # after the last attempt allowed
+    first_arrivals: list[FirstArrival] = field(factory=list)
     delays: dict[tuple[str, bool], tuple[str, Trail]] = field(factory=dict)  # unknown or broken
-    _waited: Cost | None = None
+    _waited: Total | None = None
 
     def run(self, max_effort: int) -> Search:
         layer = list(self._first_visits())
         while layer and self.complete:
             self.visits += layer
-            following: dict[Hashable, Visit] = {}
+            following: dict[Hashable, Visited] = {}
             for visit in layer:
                 if self.moves.effort > max_effort:
                     self.complete = False
@@ -126,13 +126,13 @@ class Search:
 
     def worst(self) -> Worst:
         limits = self.moves.policy.limits
-        if any(isinstance(landing.arrival.at, AskMapper) for landing in self.landings):
+        if any(isinstance(first.arrival.at, AskMapper) for first in self.first_arrivals):
             amounts = {name: Peak(getattr(limits, name)) for name in RESOURCES}
             ticks = limits.attempts * _reserved(limits) if limits.cores else math.inf
             hours = Peak(ticks / _HOUR if ticks < math.inf else None)
             waited = Peak(None if limits.attempts > 1 else timedelta(0))
             return Worst("limits", Peak(limits.attempts), **amounts, delay=waited, core_hours=hours)
-        nothing = Cost(0, Trail(None, None))
+        nothing = Total(0, Trail(None, None))
         last = max(self.visits, key=lambda visit: visit.state.attempt, default=None)
         wait = self._waited or nothing
         held = max((v.reserved for v in self.visits), key=lambda cost: cost.ticks, default=nothing)
@@ -148,9 +148,9 @@ class Search:
 
     def _largest(self, resource: str) -> Peak:
         amounts = [
-            (amount, landing.trail)
-            for landing in self.landings
-            if isinstance(at := landing.arrival.at, Position)
+            (amount, first.trail)
+            for first in self.first_arrivals
+            if isinstance(at := first.arrival.at, Position)
             and (amount := getattr(at.destination.resources, resource)) is not None
         ]
         if not amounts:
@@ -158,22 +158,22 @@ class Search:
         amount, trail = max(amounts, key=lambda each: each[0])
         return Peak(amount, trail.history())
 
-    def _first_visits(self) -> Iterator[Visit]:
+    def _first_visits(self) -> Iterator[Visited]:
         for arrival in self.moves.arrivals(self.moves.start, outages=self.outages):
             trail = Trail(None, None, arrival.down)
-            self.landings.append(Landing(arrival, trail))
+            self.first_arrivals.append(FirstArrival(arrival, trail))
             if isinstance(at := arrival.at, Position):
-                reserved = Cost(_reserved(at.destination.resources), trail)
-                yield Visit(State(at, 1, EMPTY), trail, Cost(0, trail), reserved, {})
+                reserved = Total(_reserved(at.destination.resources), trail)
+                yield Visited(State(at, 1, EMPTY), trail, Total(0, trail), reserved, {})
 
-    def _fail(self, visit: Visit, cause: Cause, following: dict[Hashable, Visit]) -> None:
+    def _fail(self, visit: Visited, cause: Cause, following: dict[Hashable, Visited]) -> None:
         state = visit.state
         answer = self.moves.answer(state, cause)
         if state.attempt >= self.moves.policy.limits.attempts:
-            self.at_limit.setdefault(answer, Meeting(visit, cause, answer))
+            self.at_limit.setdefault(answer, AnsweredFailure(visit, cause, answer))
             return
-        if is_new := answer not in self.meetings:
-            self.meetings[answer] = Meeting(visit, cause, answer)
+        if is_new := answer not in self.answered:
+            self.answered[answer] = AnsweredFailure(visit, cause, answer)
         for retry in answer.retries:
             waited = visit.waited.ticks + self._wait(visit, cause, retry)
             spent = spent_after(state, retry)
@@ -183,27 +183,27 @@ class Search:
                 step = cause, arrival.down, retry.evidence
                 if is_new:
                     trail = Trail(visit.trail, *step)
-                    self.landings.append(Landing(arrival, trail, state.position, retry))
+                    self.first_arrivals.append(FirstArrival(arrival, trail, state.position, retry))
                 if waited > (self._waited.ticks if self._waited else 0):
-                    self._waited = Cost(waited, Trail(visit.waited.trail, *step))
+                    self._waited = Total(waited, Trail(visit.waited.trail, *step))
                 if not isinstance(at := arrival.at, Position):
                     continue
                 if (there := following.get((at, counts))) is None:
                     trail = Trail(visit.trail, *step)
-                    less = Cost(-1, trail)
-                    there = Visit(State(at, state.attempt + 1, spent), trail, less, less, {})
+                    less = Total(-1, trail)
+                    there = Visited(State(at, state.attempt + 1, spent), trail, less, less, {})
                     following[at, counts] = there
                 if waited > there.waited.ticks:
-                    there.waited = Cost(waited, Trail(visit.waited.trail, *step))
+                    there.waited = Total(waited, Trail(visit.waited.trail, *step))
                 reserved = visit.reserved.ticks + _reserved(at.destination.resources)
                 if reserved > there.reserved.ticks:
-                    there.reserved = Cost(reserved, Trail(visit.reserved.trail, *step))
-                if "attempt" in self.moves.landscape.conditions_read:
+                    there.reserved = Total(reserved, Trail(visit.reserved.trail, *step))
+                if "attempt" in self.moves.traits.conditions_read:
                     for each, trail in (*visit.through.items(), (cause, visit.trail)):
                         if each not in there.through:
                             there.through[each] = Trail(trail, *step)
 
-    def _wait(self, visit: Visit, cause: Cause, retry: Retry) -> float:
+    def _wait(self, visit: Visited, cause: Cause, retry: Retry) -> float:
         wait, words = delay(visit.state, retry)
         if wait is None or words.startswith("no delay"):
             trail = Trail(visit.trail, cause, evidence=retry.evidence)

@@ -18,7 +18,7 @@ ADVICE = "Check a real id with --tool."
 _CLASS = re.compile(r"\[!?+\]?+[^\]]*+\]")
 
 
-class Subject(NamedTuple):
+class CheckedTool(NamedTuple):
     pattern: str  # "" for the defaults
     id: str  # a tool that stands for all that match
     path: str
@@ -26,20 +26,21 @@ class Subject(NamedTuple):
     mixes: tuple[str, ...] = ()  # the patterns that the id was made to match together
 
 
-def subjects(policy: Policy, tool: str | None) -> list[Subject]:
+def subjects(policy: Policy, tool: str | None) -> list[CheckedTool]:
     if tool is not None:
         entries = policy.entries_for(tool)
-        return [Subject(tool, tool, entries[-1].path if entries else "defaults", is_real=True)]
+        return [CheckedTool(tool, tool, entries[-1].path if entries else "defaults", is_real=True)]
     own = (
-        Subject(e.pattern, _id(e), e.path, Glob.parse(e.pattern).is_literal) for e in policy.tools
+        CheckedTool(e.pattern, _id(e), e.path, Glob.parse(e.pattern).is_literal)
+        for e in policy.tools
     )
-    return [Subject("", "", "defaults"), *own]
+    return [CheckedTool("", "", "defaults"), *own]
 
 
-def alike(policy: Policy, listed: list[Subject]) -> list[list[Subject]]:
+def alike(policy: Policy, listed: list[CheckedTool]) -> list[list[CheckedTool]]:
     """Group the subjects between which no decision can tell."""
     by_id = any("tool" in names_read(rule) for _, rule in policy.all_rules())
-    groups: dict[Hashable, list[Subject]] = {}
+    groups: dict[Hashable, list[CheckedTool]] = {}
     for subject in listed:
         own_rules = tuple(entry.pattern for entry in policy.entries_for(subject.id) if entry.rules)
         key = first_request(policy, subject.id), own_rules, by_id and subject.id

@@ -7,7 +7,7 @@ from attrs import evolve
 from lifecycle.analysis.check.faults import destination_path, finding
 from lifecycle.analysis.check.moves import Position, mappers_destination
 from lifecycle.analysis.check.results import Finding, Kind
-from lifecycle.analysis.check.search import Meeting, Search, Trail
+from lifecycle.analysis.check.search import AnsweredFailure, Search, Trail
 from lifecycle.core.fit import misfit
 from lifecycle.core.place import AskMapper
 from lifecycle.core.policy import Destination, Policy
@@ -29,19 +29,19 @@ class Usage:
         self._requests: dict[tuple[Request, Resources], None] = {}
 
     def add(self, search: Search, tool: str) -> None:
-        for meeting in search.meetings.values():
-            self._applied.update(retry.listed.path for retry in meeting.answer.retries)
-            self._note_refusals(meeting, tool)
-        for meeting in search.at_limit.values():
+        for failure in search.answered.values():
+            self._applied.update(retry.listed.path for retry in failure.answer.retries)
+            self._note_refusals(failure, tool)
+        for failure in search.at_limit.values():
             why = f"limits.attempts ({self._policy.limits.attempts}) ends the job first"
-            for retry in meeting.answer.retries:
-                self._note(self._passed_over, retry.listed.path, why, meeting, tool)
-            self._note_refusals(meeting, tool)
-        for landing in () if search.outages else search.landings:
-            if isinstance(at := landing.arrival.at, Position):
+            for retry in failure.answer.retries:
+                self._note(self._passed_over, retry.listed.path, why, failure, tool)
+            self._note_refusals(failure, tool)
+        for first in () if search.outages else search.first_arrivals:
+            if isinstance(at := first.arrival.at, Position):
                 self._reached.add(at.destination.id)
             elif isinstance(at, AskMapper):
-                placing = landing.retry.placing if landing.retry else search.moves.start
+                placing = first.retry.placing if first.retry else search.moves.start
                 self._reached.add(mappers_destination(self._policy, placing.standing, at))
         for placing in search.moves.placings.values():
             request = replace(placing.standing.request, params=EMPTY, env=EMPTY)
@@ -61,20 +61,20 @@ class Usage:
             message = f"no history that was explored uses {named}, but {hidden_by}."
             yield Finding(Kind.UNPROVEN, "", message)
 
-    def _note_refusals(self, meeting: Meeting, tool: str) -> None:
-        answer = meeting.answer
+    def _note_refusals(self, failure: AnsweredFailure, tool: str) -> None:
+        answer = failure.answer
         for listed, why in answer.refusals:
-            self._note(self._passed_over, listed.path, f"it {why}", meeting, tool)
+            self._note(self._passed_over, listed.path, f"it {why}", failure, tool)
         tried = len(answer.retries) + len(answer.refusals)
-        for listed in meeting.visit.state.position.rules[meeting.cause][tried:]:
+        for listed in failure.visit.state.position.rules[failure.cause][tried:]:
             why = f"{answer.retries[-1].listed.path} takes the failure first"
-            self._note(self._not_tried, listed.path, why, meeting, tool)
+            self._note(self._not_tried, listed.path, why, failure, tool)
 
     def _note(
-        self, notes: dict[str, Finding], path: str, why: str, meeting: Meeting, tool: str
+        self, notes: dict[str, Finding], path: str, why: str, failure: AnsweredFailure, tool: str
     ) -> None:
         if path not in notes and path not in self._applied:
-            trail = Trail(meeting.visit.trail, meeting.cause)
+            trail = Trail(failure.visit.trail, failure.cause)
             found = finding(Kind.UNUSED_RULE, path, _never_applies(why), trail)
             notes[path] = evolve(found, tools=(tool,))
 

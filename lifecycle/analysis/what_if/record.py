@@ -24,7 +24,7 @@ from lifecycle.core.wording import met_another_limit
 _NEAR_LIMIT = 0.98  # recorded run times are rounded, and may leave out the start
 
 
-class Run(NamedTuple):
+class RecordedAttempt(NamedTuple):
     """A recorded attempt. It has no *ending* if none led to a decision."""
 
     destination: Destination | None
@@ -45,23 +45,23 @@ class Run(NamedTuple):
         return Cost.of(self.given, Range.exactly(self.seconds or 0), self.delay_seconds)
 
 
-class Refused(NamedTuple):
+class RefusedAnswer(NamedTuple):
     """A mapper's or a host's answer, which the log does not keep, failed the job."""
 
     before: Job
 
 
-Happening = Run | Refused | e.Abandoned | e.CancelRequested | e.Reopened
+Recorded = RecordedAttempt | RefusedAnswer | e.Abandoned | e.CancelRequested | e.Reopened
 
 
-def happenings(log: Log) -> list[Happening]:
+def read(log: Log) -> list[Recorded]:
     if log.job.created.policy:
         return list(_governed(log))
-    runs: list[Happening] = [_run(attempt, decided=True) for attempt in log.job.attempts]
+    runs: list[Recorded] = [_run(attempt, decided=True) for attempt in log.job.attempts]
     return [*runs, e.CancelRequested()] if isinstance(log.job.verdict, e.Cancelled) else runs
 
 
-def _governed(log: Log) -> Iterator[Happening]:
+def _governed(log: Log) -> Iterator[Recorded]:
     job, last = fold(log.entries[:1]), None
     opened: tuple[e.Mapped, Request] | None = None
     for entry in log.entries[1:]:
@@ -84,12 +84,12 @@ def _governed(log: Log) -> Iterator[Happening]:
         elif isinstance(event, e.Failed) and before.phase in UNPLACED:
             unaided = decide_placement(before, play.WHEN_DUE)
             if not (isinstance(unaided, Step) and unaided.events == (event,)):
-                yield Refused(before)
+                yield RefusedAnswer(before)
     if opened:
         yield _run(job.attempts[-1], False)._replace(mapped=opened[0], request=opened[1])
 
 
-def _run(attempt: Attempt, decided: bool, closing: e.Entry | None = None) -> Run:
+def _run(attempt: Attempt, decided: bool, closing: e.Entry | None = None) -> RecordedAttempt:
     outcome, ending, run = attempt.outcome, attempt.ending, attempt.time_run
     if not decided or outcome in (None, Result.CANCELLED):
         outcome = ending = None
@@ -100,7 +100,9 @@ def _run(attempt: Attempt, decided: bool, closing: e.Entry | None = None) -> Run
     assert isinstance(waited, float)
     retry_at = attempt.retry and attempt.retry.not_before
     delay = (retry_at - closing.at).total_seconds() if retry_at and closing and closing.at else 0
-    return Run(attempt.destination, ending, outcome, seconds, waited - (seconds or 0), delay)
+    return RecordedAttempt(
+        attempt.destination, ending, outcome, seconds, waited - (seconds or 0), delay
+    )
 
 
 def _bare_ending(outcome: Outcome | None) -> e.Ending:
@@ -113,13 +115,13 @@ def _bare_ending(outcome: Outcome | None) -> e.Ending:
     return e.Exited(attempt=1, ok=outcome is not Cause.TOOL_ERROR)
 
 
-def with_requests(job: Job, record: Sequence[Happening], policy: Policy) -> list[Happening]:
+def with_requests(job: Job, record: Sequence[Recorded], policy: Policy) -> list[Recorded]:
     """Fill in what the attempts asked for, by walking the policy that made the record."""
     walker = play.fresh(job, policy, asked_of(job, policy))
     filled = list(record)
     for index, run in enumerate(record):
         step = decide_placement(walker, play.WHEN_DUE)
-        if not (isinstance(run, Run) and isinstance(step, Step) and step.events):
+        if not (isinstance(run, RecordedAttempt) and isinstance(step, Step) and step.events):
             break
         if (placed := step.job.destination) is None or step.job.verdict:
             break
@@ -131,7 +133,7 @@ def with_requests(job: Job, record: Sequence[Happening], policy: Policy) -> list
     return filled
 
 
-def _against_its_limit(run: Run) -> Run:
+def _against_its_limit(run: RecordedAttempt) -> RecordedAttempt:
     """A kill whose cause was a guess is a timeout, if it turns out to have come at the limit."""
     guessed = run.ending and (run.ending.inferred or run.outcome is Cause.UNKNOWN)
     limit = run.given.walltime
@@ -154,7 +156,9 @@ def asked_of(job: Job, policy: Policy) -> Request:
     return Request(**{k: v for k, v in asdict(first, recurse=False).items() if k not in by_tool})
 
 
-def evidence(runs: Sequence[Run], policy: Policy) -> tuple[list[Trial], dict[int, Run]]:
+def evidence(
+    runs: Sequence[RecordedAttempt], policy: Policy
+) -> tuple[list[Trial], dict[int, RecordedAttempt]]:
     """Part the runs into those that show what the job needs, and mishaps by their place."""
     trials, mishaps = [], {}
     for index, run in enumerate(runs):
@@ -175,7 +179,7 @@ def evidence(runs: Sequence[Run], policy: Policy) -> tuple[list[Trial], dict[int
     return trials, mishaps
 
 
-def _as_classified(run: Run, policy: Policy) -> Outcome | None:
+def _as_classified(run: RecordedAttempt, policy: Policy) -> Outcome | None:
     if run.ending and run.outcome is Cause.TOOL_ERROR:
         for classifier in policy.classify:
             if classifier.signs(run.ending.exit_code, run.ending.stderr):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lifecycle.analysis.what_if import play, record
 from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Cost, Range
 from lifecycle.analysis.what_if.needs import Trial, possible_ends
-from lifecycle.analysis.what_if.record import Happening, Refused, Run
+from lifecycle.analysis.what_if.record import Recorded, RecordedAttempt, RefusedAnswer
 from lifecycle.core import events as e
 from lifecycle.core.decide import Step, decide, decide_placement
 from lifecycle.core.job import Job
@@ -59,10 +59,10 @@ class Comparison(NamedTuple):
 
 
 def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -> Comparison:
-    job, happened = log.job, record.happenings(log)
+    job, happened = log.job, record.read(log)
     if recorded_under and job.created.policy is None:
         happened = record.with_requests(job, happened, recorded_under)
-    runs = [run for run in happened if isinstance(run, Run)]
+    runs = [run for run in happened if isinstance(run, RecordedAttempt)]
     attempts = tuple((run.given, run.outcome) for run in runs)
     cost = reduce(Cost.plus, (run.cost for run in runs), Cost())
     recorded = Course(_verdict(job), job.reason, attempts, cost)
@@ -71,11 +71,11 @@ def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -
     goes_further = job.verdict and (rerun.phase in UNPLACED or _is_stuck(job, rerun))
     if not (rest or goes_further):
         return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)])
-    reopenings = sum(isinstance(happening, e.Reopened) for happening in rest)
+    reopenings = sum(isinstance(item, e.Reopened) for item in rest)
     explored = _Explorer(job, policy, runs).courses(rerun, cost, reopenings)
     courses = list(islice(explored, MAX_COURSES + 1))
     if len(courses) > MAX_COURSES:
-        courses = _untold(rerun, cost, f"it could go in more than {MAX_COURSES} ways")
+        courses = _unknown_end(rerun, cost, f"it could go in more than {MAX_COURSES} ways")
     if recorded.verdict in (UNFINISHED, e.Cancelled.tag):  # it may have got anywhere on the way
         courses = [
             course._replace(verdict=recorded.verdict, reason=None)
@@ -84,20 +84,20 @@ def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -
     return Comparison(job.id, job.tool, recorded, courses)
 
 
-def _follow(job: Job, happened: Sequence[Happening]) -> tuple[Job, Cost, Sequence[Happening]]:
+def _follow(job: Job, happened: Sequence[Recorded]) -> tuple[Job, Cost, Sequence[Recorded]]:
     """Go along with the record, and return the rest of it from where the rerun parts from it."""
     cost = Cost()
-    for index, happening in enumerate(happened):
-        if isinstance(happening, e.Event):
-            job = decide(job, happening, play.START).job
-        elif isinstance(happening, Refused):
-            if job.verdict or _question(job) != _question(happening.before):
+    for index, item in enumerate(happened):
+        if isinstance(item, e.Event):
+            job = decide(job, item, play.START).job
+        elif isinstance(item, RefusedAnswer):
+            if job.verdict or _question(job) != _question(item.before):
                 return job, cost, happened[index:]
             job = decide(job, e.Abandoned(reason="the same answer is refused"), play.START).job
-        elif (placed := _placed_as(job, happening)) is None:
+        elif (placed := _placed_as(job, item)) is None:
             return job, cost, happened[index:]
         else:
-            job, run = placed, happening._replace(delay_seconds=0)
+            job, run = placed, item._replace(delay_seconds=0)
             if run.ending and run.outcome:
                 job = play.ended(job, run.ending, run.outcome, run.seconds or 0, run.queued_seconds)
                 run = run._replace(delay_seconds=play.delay_seconds(job))
@@ -119,7 +119,7 @@ def _question(job: Job) -> object:
     return job.next_request, job.policy and (job.policy.limits, job.policy.destinations)
 
 
-def _placed_as(job: Job, run: Run) -> Job | None:
+def _placed_as(job: Job, run: RecordedAttempt) -> Job | None:
     """Place the job, if it then gets what the run got. The same question gets the same answer."""
     mapped = run.mapped if job.next_request == run.request else None
     unavailable = outages_at(run.mapped) if run.mapped else {}
@@ -137,7 +137,7 @@ def _placed_as(job: Job, run: Run) -> Job | None:
 
 
 class _Explorer:
-    def __init__(self, recorded: Job, policy: Policy, runs: Sequence[Run]) -> None:
+    def __init__(self, recorded: Job, policy: Policy, runs: Sequence[RecordedAttempt]) -> None:
         self.recorded, self.runs = recorded, runs
         self.trials, self.mishaps = record.evidence(runs, policy)
         texts = (str(text) for _, rule in policy.all_rules() for text in (rule.when, rule.delay))
@@ -149,9 +149,9 @@ class _Explorer:
             job, cost, trials, reopenings = pending.pop()
             step = decide_placement(job, play.WHEN_DUE)
             if isinstance(step, AskMapper):
-                yield from _untold(job, cost, f"it comes to the mapper {step.mapper}")
+                yield from _unknown_end(job, cost, f"it comes to the mapper {step.mapper}")
             elif _is_stuck(self.recorded, job := step.job):
-                yield from _untold(job, cost, "the records do not say what it asked for")
+                yield from _unknown_end(job, cost, "the records do not say what it asked for")
             elif job.verdict or job.destination is None:
                 yield _course(job, cost)
                 if reopenings and isinstance(job.verdict, e.Failed):  # someone did, on record
@@ -199,6 +199,6 @@ def _course(job: Job, cost: Cost) -> Course:
     return Course(_verdict(job), job.reason, attempts, cost)
 
 
-def _untold(job: Job, cost: Cost, why: str) -> list[Course]:
+def _unknown_end(job: Job, cost: Cost, why: str) -> list[Course]:
     so_far = _course(job, cost.plus(UNKNOWN_COST))._replace(reason=why)
     return [so_far._replace(verdict=verdict.tag) for verdict in (e.Succeeded, e.Failed)]
