@@ -1,5 +1,6 @@
-"""The filters that ``replay`` and the operator's acts share, and the times that they take."""
+"""How commands choose jobs: their sources, the filters, and the times that those take."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,9 +11,11 @@ from typing import Any
 import attrs
 import click
 
+from lifecycle.admin.sources import holds_records, is_store
+from lifecycle.analysis.names import Names
 from lifecycle.cli.options import SIZE, parsed_by
 from lifecycle.core import values as v
-from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.errors import LifecycleError, PolicyError, quoted
 from lifecycle.core.filters import Filters
 from lifecycle.core.units import parse_duration
 from lifecycle.core.vocabulary import Cause, Phase
@@ -127,3 +130,44 @@ def filter_options(command: Command) -> Command:
 secrets_option = click.option(
     "--show-secrets", "secrets", is_flag=True, help="Do not mask values that look like secrets."
 )
+
+names_option = click.option(
+    "--group-names",
+    "names",
+    multiple=True,
+    metavar="GLOB|auto",
+    callback=lambda _, __, patterns: Names(patterns),
+    help="Read the names that match as one tool; with auto, those that differ only in numbers.",
+)
+
+
+def _format(name: str) -> str:
+    from lifecycle.importers import FORMATS  # a store's replay has no need of the importers
+
+    return str(click.Choice(FORMATS, case_sensitive=False).convert(name, None, None))
+
+
+format_option = click.option(
+    "--format",
+    type=_format,
+    metavar="NAME",
+    help="What the records are, if that is not recognised: sacct, pbs, galaxy or nextflow.",
+)
+
+
+def split_sources(arguments: Sequence[str], format: str | None) -> tuple[list[str], str | None]:
+    """Tell the sources from the job. Only files of records come several at a time."""
+    default = os.environ.get("LIFECYCLE_STORE") or "lifecycle.db"
+    first, *rest = arguments or [default]
+    if is_store(first):
+        if len(rest) > 1:
+            raise click.UsageError("Give one store, and at most one job.")
+        return [first], rest[0] if rest else None
+    if first != "-" and not os.path.exists(first):
+        hint = "Give a store, an export or a file of records."
+        if arguments and not rest and os.path.isfile(default):
+            hint = f"If that is a job, name its store first: lifecycle replay {default} {first}"
+        raise LifecycleError(f"{quoted(first)}: there is no such file. {hint}")
+    if rest and not holds_records(rest[-1], format):
+        return [first, *rest[:-1]], rest[-1]
+    return [first, *rest], None

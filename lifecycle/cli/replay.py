@@ -13,11 +13,17 @@ from pathlib import Path
 import click
 from attrs import frozen
 
-from lifecycle.admin.sources import Source, holds_records, is_store, open_source
+from lifecycle.admin.sources import Source, is_store, open_source
 from lifecycle.analysis.explain import as_of
 from lifecycle.analysis.secrets import masked
 from lifecycle.analysis.summary import Summary
-from lifecycle.cli.choosing import filter_options, parse_time, secrets_option
+from lifecycle.cli.choosing import (
+    filter_options,
+    format_option,
+    parse_time,
+    secrets_option,
+    split_sources,
+)
 from lifecycle.cli.options import json_option, parsed_by
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.core.filters import Filters
@@ -36,12 +42,6 @@ Moment = int | datetime
 
 def _moment(text: str) -> Moment:
     return int(text) if text.isdecimal() and len(text) < 20 else parse_time(text, end=True)
-
-
-def _format(name: str) -> str:
-    from lifecycle.importers import FORMATS  # a store's replay has no need of the importers
-
-    return str(click.Choice(FORMATS, case_sensitive=False).convert(name, None, None))
 
 
 @frozen(kw_only=True)
@@ -85,12 +85,7 @@ class _Output:
     metavar="FILE",
     help="With --policy: the policy that made records which lack their requests.",
 )
-@click.option(
-    "--format",
-    type=_format,
-    metavar="NAME",
-    help="What the records are, if that is not recognised: sacct, pbs, galaxy or nextflow.",
-)
+@format_option
 @click.option("--store", metavar="PATH|URL", help="The same as giving the store as SOURCE.")
 @filter_options
 def replay(
@@ -116,7 +111,7 @@ def replay(
       lifecycle replay sacct.txt --policy other.toml
     """
     output = _Output(**output_options)  # type: ignore[arg-type]
-    sources, job = _split([store, *arguments] if store else arguments, format)
+    sources, job = split_sources([store, *arguments] if store else arguments, format)
     _check_usage(output, sources, job, at, filters, policy, recorded_under)
     # A bar would garble what is printed meanwhile, unless that goes to a file.
     show_bar = not output.streams or _prints_to_file()
@@ -154,24 +149,6 @@ def _prints_to_file() -> bool:
 def _then(logs: Iterable[Log], done: Callable[[], object]) -> Iterator[Log]:
     yield from logs
     done()
-
-
-def _split(arguments: Sequence[str], format: str | None) -> tuple[list[str], str | None]:
-    """Tell the sources from the job. Only files of records come several at a time."""
-    default = os.environ.get("LIFECYCLE_STORE") or "lifecycle.db"
-    first, *rest = arguments or [default]
-    if is_store(first):
-        if len(rest) > 1:
-            raise click.UsageError("Give one store, and at most one job.")
-        return [first], rest[0] if rest else None
-    if first != "-" and not os.path.exists(first):
-        hint = "Give a store, an export or a file of records."
-        if arguments and not rest and os.path.isfile(default):
-            hint = f"If that is a job, name its store first: lifecycle replay {default} {first}"
-        raise LifecycleError(f"{quoted(first)}: there is no such file. {hint}")
-    if rest and not holds_records(rest[-1], format):
-        return [first, *rest[:-1]], rest[-1]
-    return [first, *rest], None
 
 
 def _check_usage(
