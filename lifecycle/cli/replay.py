@@ -30,10 +30,10 @@ from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
 from lifecycle.report.as_csv import write_csv
 from lifecycle.report.as_json import job_to_json
-from lifecycle.report.many import print_list, print_summary
-from lifecycle.report.overview import summary_to_json
 from lifecycle.report.postmortem import print_postmortem
 from lifecycle.report.progress import progress_bar
+from lifecycle.report.summary import print_list, print_summary
+from lifecycle.report.summary_tables import summary_to_json
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line, safe, show_time
 

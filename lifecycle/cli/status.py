@@ -18,9 +18,9 @@ from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted
 from lifecycle.report import views
 from lifecycle.report.as_json import iso, job_to_json
-from lifecycle.report.many import pages
 from lifecycle.report.postmortem import STYLES, print_table
 from lifecycle.report.prometheus import gauge, job_metrics
+from lifecycle.report.summary import pages
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import brief, clipped, json_line, safe
 from lifecycle.store import open_store

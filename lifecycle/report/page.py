@@ -10,7 +10,7 @@ from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_story import abridged, story
 from lifecycle.analysis.summary import Summary
 from lifecycle.core.log import Log
-from lifecycle.report import overview, views
+from lifecycle.report import summary_tables, views
 from lifecycle.report.chart import chart
 from lifecycle.report.text import clipped, safe, show_time
 
@@ -35,8 +35,8 @@ def summary_page(
             source=source,
             remarks=remarks,
             kinds=[k for k in summary.findings.kinds(summary.now, secrets=secrets) if k.jobs],
-            breakdowns=overview.breakdowns(summary, _GROUPS),
-            named=overview.named_jobs(summary, secrets=secrets),
+            breakdowns=summary_tables.breakdowns(summary, _GROUPS),
+            named=summary_tables.named_jobs(summary, secrets=secrets),
             charted=_CHARTED,
         )
     )
@@ -60,7 +60,7 @@ def _environment() -> Environment:
     environment.globals |= {
         "chart": chart,
         "headline": headline,
-        "overview": overview,
+        "summary_tables": summary_tables,
         "views": views,
     }
     environment.filters |= {"time": show_time, "clipped": clipped}

@@ -18,9 +18,9 @@ from lifecycle.core.log import Log
 from lifecycle.core.units import Size
 from lifecycle.report.as_json import job_to_json
 from lifecycle.report.chart import chart
-from lifecycle.report.many import print_summary
 from lifecycle.report.page import job_page, summary_page
 from lifecycle.report.postmortem import print_postmortem
+from lifecycle.report.summary import print_summary
 from lifecycle.report.terminal import Terminal
 from lifecycle.testing.strategies import histories
 from tests.replay.site import START

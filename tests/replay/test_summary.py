@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle import Destination, Policy, events
-from lifecycle.analysis import summary, summary_findings
+from lifecycle.analysis.summary import concerns, totals
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
 from lifecycle.core.log import Log
@@ -198,9 +198,9 @@ def troubled(number):
 
 
 def test_memory_does_not_grow_with_the_number_of_jobs(monkeypatch):
-    monkeypatch.setattr(summary, "MAX_GROUPS", 50)
-    monkeypatch.setattr(summary_findings, "_MAX_TOOLS", 50)
-    total, held = summary.Summary(), []
+    monkeypatch.setattr(totals, "MAX_GROUPS", 50)
+    monkeypatch.setattr(concerns, "_MAX_TOOLS", 50)
+    total, held = totals.Summary(), []
     tracemalloc.start()
     try:
         for numbers in (range(300), range(300, 900)):

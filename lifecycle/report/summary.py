@@ -9,7 +9,7 @@ from rich.text import Text
 from lifecycle.analysis.summary import Summary
 from lifecycle.core.job import Job
 from lifecycle.core.wording import counted
-from lifecycle.report import overview
+from lifecycle.report import summary_tables
 from lifecycle.report.postmortem import print_table
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.views import Table
@@ -22,22 +22,27 @@ _PAGE = 500
 
 
 def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False) -> None:
-    terminal.say(overview.opening(summary), "bold")
-    terminal.say(overview.period(summary))
-    _section(terminal, "Cost", overview.cost(summary), overview.cost_caveat(summary))
-    _section(terminal, "Failed attempts", overview.causes(summary), overview.causes_caveat(summary))
-    for title, table, more in overview.breakdowns(summary, _GROUPS):
+    terminal.say(summary_tables.opening(summary), "bold")
+    terminal.say(summary_tables.period(summary))
+    _section(terminal, "Cost", summary_tables.cost(summary), summary_tables.cost_caveat(summary))
+    _section(
+        terminal,
+        "Failed attempts",
+        summary_tables.causes(summary),
+        summary_tables.causes_caveat(summary),
+    )
+    for title, table, more in summary_tables.breakdowns(summary, _GROUPS):
         _section(terminal, title, table, more)
 
-    title, jobs = overview.named_jobs(summary, secrets=secrets)
+    title, jobs = summary_tables.named_jobs(summary, secrets=secrets)
     few = len(jobs) == summary.total.jobs
-    _section(terminal, title, overview.fates(jobs if few else jobs[:_FINDINGS]))
+    _section(terminal, title, summary_tables.fates(jobs if few else jobs[:_FINDINGS]))
 
     kinds = [kind for kind in summary.findings.kinds(summary.now, secrets=secrets) if kind.jobs]
     if not kinds:
         terminal.heading("No job needs a look.")
     for kind in kinds:
-        table = overview.findings(kind.worst[:_FINDINGS])
+        table = summary_tables.findings(kind.worst[:_FINDINGS])
         title = f"Needs a look: {kind.title.lower()} ({counted(kind.jobs, 'job')})"
         rest = kind.jobs - len(table.rows)
         _section(terminal, Text(title, "yellow"), table, f"and {rest:,} more" if rest else None)
@@ -53,7 +58,7 @@ def _section(terminal: Terminal, title: str | Text, table: Table, note: str | No
 
 def print_list(terminal: Terminal, jobs: Iterable[Job]) -> None:
     for page in pages(jobs):
-        print_table(terminal, overview.fates(page, timed=True), indent=0)
+        print_table(terminal, summary_tables.fates(page, timed=True), indent=0)
 
 
 def pages(items: Iterable[T]) -> Iterator[list[T]]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from lifecycle.analysis.explain import fate, listed
-from lifecycle.analysis.summary import MAX_GROUPS, Groups, Summary, Tally
-from lifecycle.analysis.summary_findings import Finding
+from lifecycle.analysis.summary.concerns import Finding
+from lifecycle.analysis.summary.totals import MAX_GROUPS, Groups, Summary, Tally
 from lifecycle.core.job import Job
 from lifecycle.core.machine import FINAL
 from lifecycle.core.vocabulary import Cause, Phase, Result

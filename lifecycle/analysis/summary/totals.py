@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from lifecycle.analysis.summary_findings import Findings, Shortlist
+from lifecycle.analysis.summary.concerns import Findings, Shortlist
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.log import Log
 from lifecycle.core.units import GIB
