@@ -37,15 +37,15 @@ from lifecycle.report.summary_tables import summary_to_json
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line, safe, show_time
 
-Moment = int | datetime
+SeqOrTime = int | datetime
 
 
-def _moment(text: str) -> Moment:
+def _seq_or_time(text: str) -> SeqOrTime:
     return int(text) if text.isdecimal() and len(text) < 20 else parse_time(text, end=True)
 
 
 @frozen(kw_only=True)
-class _Output:
+class _OutputOptions:
     as_json: bool
     as_csv: bool
     as_list: bool
@@ -63,7 +63,7 @@ class _Output:
 @click.argument("arguments", metavar="[SOURCE [JOB]]", nargs=-1)
 @click.option(
     "--at",
-    type=parsed_by(_moment),
+    type=parsed_by(_seq_or_time),
     metavar="SEQ|TIME",
     help="Show the job as it stood after that entry, or at that time.",
 )
@@ -90,7 +90,7 @@ class _Output:
 @filter_options
 def replay(
     arguments: Sequence[str],
-    at: Moment | None,
+    at: SeqOrTime | None,
     policy: str | None,
     recorded_under: str | None,
     format: str | None,
@@ -110,7 +110,7 @@ def replay(
       lifecycle replay sacct.txt --html report.html
       lifecycle replay sacct.txt --policy other.toml
     """
-    output = _Output(**output_options)  # type: ignore[arg-type]
+    output = _OutputOptions(**output_options)  # type: ignore[arg-type]
     sources, job = split_sources([store, *arguments] if store else arguments, format)
     _check_usage(output, sources, job, at, filters, policy, recorded_under)
     # A bar would garble what is printed meanwhile, unless that goes to a file.
@@ -152,10 +152,10 @@ def _then(logs: Iterable[Log], done: Callable[[], object]) -> Iterator[Log]:
 
 
 def _check_usage(
-    output: _Output,
+    output: _OutputOptions,
     sources: Sequence[str],
     job: str | None,
-    at: Moment | None,
+    at: SeqOrTime | None,
     filters: Filters,
     policy: str | None,
     recorded_under: str | None,
@@ -183,7 +183,7 @@ def _check_usage(
         raise LifecycleError(f"--html: there is no folder {page.parent} to write the page in.")
 
 
-def _job_at(log: Log, at: Moment | None) -> Log:
+def _job_at(log: Log, at: SeqOrTime | None) -> Log:
     job = log.job
     if isinstance(at, int) and not 1 <= at <= job.seq:
         raise LifecycleError(f"--at {at}: job {quoted(job.id)} has entries 1 to {job.seq}.")
@@ -193,14 +193,14 @@ def _job_at(log: Log, at: Moment | None) -> Log:
     return then
 
 
-def _chosen(source: Source, at: Moment | None, filters: Filters) -> Iterable[Log]:
+def _chosen(source: Source, at: SeqOrTime | None, filters: Filters) -> Iterable[Log]:
     logs: Iterable[Log] = source.logs()
     if at is not None:
         logs = filter(None, (as_of(log, at) for log in logs))
     return (log for log in logs if filters.match(log.job)) if filters else logs
 
 
-def _show_one(log: Log, whole: Log, output: _Output) -> None:
+def _show_one(log: Log, whole: Log, output: _OutputOptions) -> None:
     note = None
     if log.job.seq < whole.job.seq:
         when = f", at {show_time(at)}" if (at := log.entries[-1].at) else ""
@@ -218,7 +218,7 @@ def _show_one(log: Log, whole: Log, output: _Output) -> None:
         _write_page(output.html, job_page(log, note=note))
 
 
-def _read_many(logs: Iterable[Log], now: datetime | None, output: _Output) -> Summary:
+def _read_many(logs: Iterable[Log], now: datetime | None, output: _OutputOptions) -> Summary:
     summary = Summary(now)
 
     def summed() -> Iterator[Log]:
@@ -233,7 +233,7 @@ def _read_many(logs: Iterable[Log], now: datetime | None, output: _Output) -> Su
     return summary
 
 
-def _print_each(logs: Iterable[Log], output: _Output) -> None:
+def _print_each(logs: Iterable[Log], output: _OutputOptions) -> None:
     shown = logs if output.secrets else map(masked, logs)
     if output.as_list:
         print_list(Terminal(), (log.job for log in shown))
@@ -245,7 +245,9 @@ def _print_each(logs: Iterable[Log], output: _Output) -> None:
         sys.stdout.writelines(json_line(job_to_json(log, secrets=True)) for log in shown)
 
 
-def _show_summary(summary: Summary, source: Source, filters: Filters, output: _Output) -> None:
+def _show_summary(
+    summary: Summary, source: Source, filters: Filters, output: _OutputOptions
+) -> None:
     if output.as_json and output.summarised:
         sys.stdout.write(json_line(summary_to_json(summary, secrets=output.secrets)))
     elif not summary.total.jobs:

@@ -9,11 +9,12 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from lifecycle.admin.sources import StoreSource
-from lifecycle.analysis.explain import headline, waiting_since, waits_for
+from lifecycle.analysis.explain import headline, waits_for
 from lifecycle.analysis.secrets import masked
 from lifecycle.cli.choosing import secrets_option
 from lifecycle.cli.options import json_option, store_option
 from lifecycle.core.job import Job
+from lifecycle.core.rows import waiting_since
 from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted
 from lifecycle.report import views

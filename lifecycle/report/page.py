@@ -15,7 +15,7 @@ from lifecycle.report.chart import chart
 from lifecycle.report.text import clipped, safe, show_time
 
 _GROUPS = 25
-_CHARTED = 10  # of each kind of finding
+_CHARTED = 10  # of each kind of concern
 
 
 def job_page(log: Log, *, note: str | None = None) -> str:
@@ -34,7 +34,7 @@ def summary_page(
             summary=summary,
             source=source,
             remarks=remarks,
-            kinds=[k for k in summary.findings.kinds(summary.now, secrets=secrets) if k.jobs],
+            kinds=[k for k in summary.concerns.kinds(summary.now, secrets=secrets) if k.jobs],
             breakdowns=summary_tables.breakdowns(summary, _GROUPS),
             named=summary_tables.named_jobs(summary, secrets=secrets),
             charted=_CHARTED,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from lifecycle.analysis.explain import waiting_since
 from lifecycle.core.job import Job
+from lifecycle.core.rows import waiting_since
 from lifecycle.core.vocabulary import Cause, Phase
 
 

@@ -17,7 +17,7 @@ from lifecycle.report.views import Table
 T = TypeVar("T")
 
 _GROUPS = 8
-_FINDINGS = 5
+_CONCERNS = 5
 _PAGE = 500
 
 
@@ -36,13 +36,13 @@ def print_summary(terminal: Terminal, summary: Summary, *, secrets: bool = False
 
     title, jobs = summary_tables.named_jobs(summary, secrets=secrets)
     few = len(jobs) == summary.total.jobs
-    _section(terminal, title, summary_tables.fates(jobs if few else jobs[:_FINDINGS]))
+    _section(terminal, title, summary_tables.fates(jobs if few else jobs[:_CONCERNS]))
 
-    kinds = [kind for kind in summary.findings.kinds(summary.now, secrets=secrets) if kind.jobs]
+    kinds = [kind for kind in summary.concerns.kinds(summary.now, secrets=secrets) if kind.jobs]
     if not kinds:
         terminal.heading("No job needs a look.")
     for kind in kinds:
-        table = summary_tables.findings(kind.worst[:_FINDINGS])
+        table = summary_tables.concerns(kind.worst[:_CONCERNS])
         title = f"Needs a look: {kind.title.lower()} ({counted(kind.jobs, 'job')})"
         rest = kind.jobs - len(table.rows)
         _section(terminal, Text(title, "yellow"), table, f"and {rest:,} more" if rest else None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from lifecycle.analysis.explain import fate, listed
-from lifecycle.analysis.summary.concerns import Finding
+from lifecycle.analysis.summary.concerns import Concern
 from lifecycle.analysis.summary.totals import MAX_GROUPS, Groups, Summary, Tally
 from lifecycle.core.job import Job
 from lifecycle.core.machine import FINAL
@@ -130,7 +130,7 @@ def _group(name: str, tally: Tally, has_jobs: bool) -> Row:
     ]
 
 
-def findings(found: Iterable[Finding]) -> Table:
+def concerns(found: Iterable[Concern]) -> Table:
     rows = [[f.job, f.tool, clipped(f.text, _MAX_SENTENCE)] for f in found]
     return Table(["job", "tool", "what"], rows, prose=True, optional=["tool"])
 
@@ -173,7 +173,7 @@ def summary_to_json(summary: Summary, *, secrets: bool = False) -> Json:
                     {"job": f.job, "tool": f.tool or None, "text": f.text} for f in kind.worst
                 ],
             }
-            for kind in summary.findings.kinds(summary.now, secrets=secrets)
+            for kind in summary.concerns.kinds(summary.now, secrets=secrets)
         },
     }
 

@@ -31,7 +31,7 @@ def summarised(run, *arguments):
 
 def looks(run, kind, *arguments):
     found = summarised(run, *arguments)["needs_a_look"][kind]
-    return found["jobs"], {finding["job"]: finding["text"] for finding in found["worst"]}
+    return found["jobs"], {concern["job"]: concern["text"] for concern in found["worst"]}
 
 
 def test_outcomes_and_causes_by_tool_destination_and_node(run, store):
@@ -211,4 +211,4 @@ def test_memory_does_not_grow_with_the_number_of_jobs(monkeypatch):
         tracemalloc.stop()
     assert held[1] - held[0] < 100 * 600  # bytes a job; a tally alone is several hundred
     assert sum(tally.jobs for tally in total.tools.values()) + total.tools.others.jobs == 900
-    assert [kind.jobs for kind in total.findings.kinds(total.now)] == [900, 0, 900, 0, 0, 900]
+    assert [kind.jobs for kind in total.concerns.kinds(total.now)] == [900, 0, 900, 0, 0, 900]

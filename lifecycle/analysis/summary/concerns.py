@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from lifecycle.analysis.explain import failure_of, listed, owed_words, waiting_since
+from lifecycle.analysis.explain import failure_of, listed, owed_words
 from lifecycle.analysis.explain_amounts import jumps, times
 from lifecycle.analysis.secrets import masked
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
+from lifecycle.core.rows import waiting_since
 from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import by_reason, with_words
@@ -29,18 +30,18 @@ _EXAMPLES = 3
 _BY_CHANCE = (Cause.PREEMPTED, Cause.NODE_LOST)
 
 
-class Finding(NamedTuple):
+class Concern(NamedTuple):
     job: str
     tool: str
     text: str
     log: Log | None = None
 
 
-class Kind(NamedTuple):
+class ConcernKind(NamedTuple):
     key: str
     title: str
     jobs: int
-    worst: list[Finding]
+    worst: list[Concern]
 
 
 class Shortlist:
@@ -60,7 +61,7 @@ class Shortlist:
         return [log if secrets else masked(log) for *_, log in sorted(self._heap, reverse=True)]
 
 
-class _Alike:
+class _SimilarRequests:
     """Jobs of one tool whose first requests are within an eighth of each other."""
 
     __slots__ = ("count", "examples")
@@ -70,13 +71,13 @@ class _Alike:
         self.examples: list[tuple[str, Size]] = []
 
 
-class Findings:
+class JobConcerns:
     def __init__(self) -> None:
         self._jumped, self._repeated, self._owing = Shortlist(), Shortlist(), Shortlist()
         self._waiting, self._queued = Shortlist(), Shortlist()
         # What "now" is may be known only at the end, so the waits are counted by their minute.
         self._waits_by_minute: Counter[int] = Counter()
-        self._requests: dict[str, dict[int, _Alike]] = {}
+        self._requests: dict[str, dict[int, _SimilarRequests]] = {}
 
     def add(self, log: Log) -> None:
         job = log.job
@@ -106,18 +107,18 @@ class Findings:
             requests = self._requests[job.tool] = {}
         shift = max(memory.bytes.bit_length() - 4, 0)
         if (alike := requests.get(rounded := memory.bytes >> shift << shift)) is None:
-            alike = requests[rounded] = _Alike()
+            alike = requests[rounded] = _SimilarRequests()
         alike.count += 1
         if alike.count <= _EXAMPLES:
             alike.examples.append((job.id, memory))
 
-    def kinds(self, now: datetime | None, *, secrets: bool = False) -> list[Kind]:
-        """Return each kind of finding, whether or not any job has it."""
+    def kinds(self, now: datetime | None, *, secrets: bool = False) -> list[ConcernKind]:
+        """Return each kind of concern, whether or not any job has it."""
 
-        def kind(key: str, title: str, kept: Shortlist, say: Callable[[Job], str]) -> Kind:
+        def kind(key: str, title: str, kept: Shortlist, say: Callable[[Job], str]) -> ConcernKind:
             logs = kept.logs(secrets=secrets)
-            worst = [Finding(log.job.id, log.job.tool, say(log.job), log) for log in logs]
-            return Kind(key, title, kept.offered, worst)
+            worst = [Concern(log.job.id, log.job.tool, say(log.job), log) for log in logs]
+            return ConcernKind(key, title, kept.offered, worst)
 
         waiting = kind(
             "waiting", "Blocked or queued for long", self._waiting, lambda job: _wait(job, now)
@@ -133,7 +134,7 @@ class Findings:
             kind("owed", "Clean-up still owed", self._owing, _debts),
         ]
 
-    def _unusual(self) -> Kind:
+    def _unusual(self) -> ConcernKind:
         jobs, found = 0, []
         for tool, usual, alike in self._far_off():
             jobs += alike.count
@@ -141,11 +142,11 @@ class Findings:
                 factor = memory.bytes / usual.bytes
                 how = times(factor) if factor > 1 else times(1 / factor).replace("x ", "1/")
                 text = f"asked for {memory}, where {usual} is usual ({how})"
-                found.append((max(factor, 1 / factor), Finding(job, tool, text)))
+                found.append((max(factor, 1 / factor), Concern(job, tool, text)))
         worst = heapq.nlargest(KEPT, found, key=lambda item: item[0])
-        return Kind("unusual", "Far off their tool's usual", jobs, [f for _, f in worst])
+        return ConcernKind("unusual", "Far off their tool's usual", jobs, [f for _, f in worst])
 
-    def _far_off(self) -> Iterator[tuple[str, Size, _Alike]]:
+    def _far_off(self) -> Iterator[tuple[str, Size, _SimilarRequests]]:
         for tool, requests in self._requests.items():
             ordered = [requests[rounded] for rounded in sorted(requests)]
             total, below = sum(alike.count for alike in ordered), 0

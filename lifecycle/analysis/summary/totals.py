@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from lifecycle.analysis.summary.concerns import Findings, Shortlist
+from lifecycle.analysis.summary.concerns import JobConcerns, Shortlist
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.log import Log
 from lifecycle.core.units import GIB
@@ -67,7 +67,7 @@ class Summary:
         self.measured: Counter[str] = Counter()
         self.first_at: datetime | None = None
         self.last_at: datetime | None = None
-        self.findings = Findings()
+        self.concerns = JobConcerns()
         self.latest, self.latest_failed = Shortlist(_LATEST), Shortlist(_LATEST)
         self._now = now
 
@@ -93,7 +93,7 @@ class Summary:
             self.latest.offer(-self.total.jobs, log)
         if failed:
             self.latest_failed.offer(ended.timestamp() if ended else self.total.jobs, log)
-        self.findings.add(log)
+        self.concerns.add(log)
 
     def _add_attempt(self, attempt: Attempt, tool: Tally) -> None:
         outcome, ending = attempt.outcome, attempt.ending
