@@ -1,16 +1,15 @@
 """What becomes of a job that fails by the same cause every time."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from lifecycle.analysis.check.moves import Moves, Position, Retry, State, delay, spent_after
 from lifecycle.analysis.check.results import Ladder, Rung
+from lifecycle.analysis.imagined import START
 from lifecycle.core.errors import quoted
 from lifecycle.core.place import AskMapper
 from lifecycle.core.retry import GiveUp, choose_retry
 from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause
-
-_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def ladder(moves: Moves, cause: Cause) -> Ladder:
@@ -24,7 +23,7 @@ def ladder(moves: Moves, cause: Cause) -> Ladder:
         rungs.append(Rung(state.attempt, at.destination.id, at.destination.resources, wait, remark))
         retries = moves.answer(state, cause).retries
         if not retries or state.attempt >= policy.limits.attempts:
-            refusal = choose_retry(policy, state.standing(), cause, {}, _ANY_TIME)
+            refusal = choose_retry(policy, state.standing(), cause, {}, START)
             assert isinstance(refusal, GiveUp)
             why = refusal.why or "no rule names the cause"
             for entry in policy.entries_for(at.tool):  # so that tools can prove alike

@@ -2,23 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from lifecycle.analysis import imagined
 from lifecycle.analysis.check.results import DOWN, EXIT
 from lifecycle.core import events as e
-from lifecycle.core.actions import Stage
-from lifecycle.core.decide import Step, decide, decide_placement, decide_submission
+from lifecycle.core.decide import Step, decide_placement
 from lifecycle.core.errors import PolicyError, quoted, suggestion
-from lifecycle.core.evolve import begin
+from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.place import Answer, AskMapper, NoAnswer
 from lifecycle.core.policy import Policy
 from lifecycle.core.values import member
-from lifecycle.core.vocabulary import Cause, Phase, StageFault
-
-_START = datetime(2000, 1, 1, tzinfo=UTC)
-_OUTPUT = "result"
-_MAX_TRIES = 200
+from lifecycle.core.vocabulary import Cause, Phase
 
 Failure = Cause | int  # a number is the status with which the tool exits
 
@@ -26,17 +22,22 @@ Failure = Cause | int  # a number is the status with which the tool exits
 def walk(policy: Policy, tool: str, history: Sequence[str]) -> Log:
     """Fail a job as *history* says, and then let it succeed, if it gets that far."""
     attempts = _attempts(policy, history)
-    outputs = (_OUTPUT,) if any(failure is Cause.STAGING for _, failure in attempts) else ()
-    request = policy.request_for(tool)
-    walker = _Walker(e.Created(tool=tool, policy=policy, request=request, outputs=outputs))
+    stages = any(failure is Cause.STAGING for _, failure in attempts)
+    job = imagined.new_job("check", tool, policy, stages=stages)
+    steps = [Step(job, (job.created,))]
     try:
         for down, failure in attempts:
-            if not walker.place(down):
+            now = job.wake_at or job.updated_at or imagined.START
+            steps.append(_placed(job, now, down))
+            if steps[-1].job.phase is not Phase.MAPPED:
                 break
-            walker.run(failure)
+            steps += _failed(steps[-1].job, failure, now)
+            job = steps[-1].job
     except OverflowError:
         raise PolicyError("this history would last beyond the year 9999. Shorten it.") from None
-    return Log(walker.job, walker.entries)
+    timed = ((step.job.updated_at, event) for step in steps for event in step.events)
+    entries = [e.Entry(job.id, n, at, "check", event) for n, (at, event) in enumerate(timed, 1)]
+    return Log(steps[-1].job, entries)
 
 
 def delays(log: Log) -> list[timedelta]:
@@ -72,76 +73,20 @@ def _failure(word: str) -> Failure:
     return int(status)
 
 
-class _Walker:
+def _placed(job: Job, now: datetime, down: Sequence[str]) -> Step:
+    unavailable = dict.fromkeys(down, "the history says so")
+    answers: dict[str, Answer] = {}
+    while isinstance(
+        step := decide_placement(job, now, unavailable=unavailable, answers=answers), AskMapper
+    ):
+        answers[step.mapper] = NoAnswer(f"a check does not ask mapper {quoted(step.mapper)}")
+    return step
+
+
+def _failed(job: Job, failure: Failure, now: datetime) -> list[Step]:
     """Time passes only in the policy's waits, and in an attempt that runs out of it."""
-
-    def __init__(self, created: e.Created) -> None:
-        self._now = _START
-        self.job = begin("check", created, self._now)
-        self.entries = [e.Entry(self.job.id, 1, self._now, "check", created)]
-
-    def place(self, down: Sequence[str]) -> bool:
-        if self.job.verdict:
-            return False
-        self._now = self.job.wake_at or self._now
-        unavailable = dict.fromkeys(down, "the history says so")
-        answers: dict[str, Answer] = {}
-        while isinstance(
-            step := decide_placement(self.job, self._now, unavailable=unavailable, answers=answers),
-            AskMapper,
-        ):
-            answers[step.mapper] = NoAnswer(f"a check does not ask mapper {quoted(step.mapper)}")
-        self._append(step)
-        return self.job.phase is Phase.MAPPED
-
-    def run(self, failure: Failure) -> None:
-        attempt = self.job.attempts[-1]
-        number = attempt.number
-        self._append(decide_submission(self.job, self._now, f"check-{number}"))
-        if failure is not Cause.REJECTED:
-            self._record(e.Started(attempt=number))
-        if failure is Cause.WALLTIME:
-            self._now += attempt.resources.walltime or timedelta(0)
-        self._record(_ending(failure, number))
-        while self.job.phase is Phase.STAGING_OUT:
-            self._now = self.job.wake_at or self._now
-            (stage,) = self.job.due(self._now)
-            assert isinstance(stage, Stage)
-            self._record(_missed(stage) if failure is Cause.STAGING else _staged(stage))
-
-    def _record(self, fact: e.Fact) -> None:
-        self._append(decide(self.job, fact, self._now))
-
-    def _append(self, step: Step) -> None:
-        numbered = enumerate(step.events, self.job.seq + 1)
-        self.entries += [
-            e.Entry(self.job.id, n, self._now, "check", event) for n, event in numbered
-        ]
-        self.job = step.job
-
-
-def _ending(failure: Failure, attempt: int) -> e.Ending:
-    match failure:
-        case Cause.OOM:
-            return e.OutOfMemory(attempt=attempt)
-        case Cause.WALLTIME:
-            return e.WalltimeExceeded(attempt=attempt)
-        case Cause.TOOL_ERROR:
-            return e.Exited(attempt=attempt, ok=False)
-        case Cause.STAGING:
-            return e.Exited(attempt=attempt, exit_code=0)
-        case Cause():
-            return e.Aborted(attempt=attempt, cause=failure)
-    return e.Exited(attempt=attempt, exit_code=failure)
-
-
-def _staged(stage: Stage) -> e.Staged:
-    return e.Staged(attempt=stage.attempt, file=stage.file)
-
-
-def _missed(stage: Stage) -> e.StageFailed:
-    """A budget may be of millions, so in the end the file is refused."""
-    reason = StageFault.MISSING if stage.try_number < _MAX_TRIES else StageFault.REFUSED
-    return e.StageFailed(
-        attempt=stage.attempt, file=stage.file, reason=reason, try_number=stage.try_number
-    )
+    if not isinstance(failure, Cause):
+        return imagined.run_attempt(job, e.Exited(attempt=1, exit_code=failure), None, 0, None, now)
+    limit = job.attempts[-1].resources.walltime
+    seconds = limit.total_seconds() if limit and failure is Cause.WALLTIME else 0
+    return imagined.run_attempt(job, imagined.ending_by(failure), failure, seconds, None, now)

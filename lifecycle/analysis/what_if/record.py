@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from attrs import asdict
 
-from lifecycle.analysis.what_if import play
+from lifecycle.analysis import imagined
 from lifecycle.analysis.what_if.costs import ANY, Cost, Range
 from lifecycle.analysis.what_if.needs import Trial
 from lifecycle.core import events as e
@@ -82,7 +82,7 @@ def _governed(log: Log) -> Iterator[Recorded]:
         elif isinstance(event, e.Failed) and abandoned:
             yield e.Abandoned(reason=event.reason or "")
         elif isinstance(event, e.Failed) and before.phase in UNPLACED:
-            unaided = decide_placement(before, play.WHEN_DUE)
+            unaided = decide_placement(before, imagined.WHEN_DUE)
             if not (isinstance(unaided, Step) and unaided.events == (event,)):
                 yield RefusedAnswer(before)
     if opened:
@@ -94,7 +94,7 @@ def _run(attempt: Attempt, decided: bool, closing: e.Entry | None = None) -> Rec
     if not decided or outcome in (None, Result.CANCELLED):
         outcome = ending = None
     elif ending is None or outcome is Cause.STAGING:
-        ending = _bare_ending(outcome)
+        ending = imagined.ending_by(outcome)
     seconds = run.total_seconds() if run is not None else None
     waited = attempt.evidence()["seconds_since_queued"]
     assert isinstance(waited, float)
@@ -105,22 +105,19 @@ def _run(attempt: Attempt, decided: bool, closing: e.Entry | None = None) -> Rec
     )
 
 
-def _bare_ending(outcome: Outcome | None) -> e.Ending:
-    if outcome is Cause.OOM:
-        return e.OutOfMemory(attempt=1)
-    if outcome is Cause.WALLTIME:
-        return e.WalltimeExceeded(attempt=1)
-    if isinstance(outcome, Cause) and outcome in (*SYSTEM_CAUSES, Cause.REJECTED):
-        return e.Aborted(attempt=1, cause=outcome)
-    return e.Exited(attempt=1, ok=outcome is not Cause.TOOL_ERROR)
+def anew(recorded: Job, policy: Policy) -> Job:
+    """Return the job as it would have been created under *policy*."""
+    stages = any(attempt.outcome is Cause.STAGING for attempt in recorded.attempts)
+    asked = asked_of(recorded, policy)
+    return imagined.new_job(recorded.id, recorded.tool, policy, asked, stages=stages)
 
 
 def with_requests(job: Job, record: Sequence[Recorded], policy: Policy) -> list[Recorded]:
     """Fill in what the attempts asked for, by walking the policy that made the record."""
-    walker = play.fresh(job, policy, asked_of(job, policy))
+    walker = anew(job, policy)
     filled = list(record)
     for index, run in enumerate(record):
-        step = decide_placement(walker, play.WHEN_DUE)
+        step = decide_placement(walker, imagined.WHEN_DUE)
         if not (isinstance(run, RecordedAttempt) and isinstance(step, Step) and step.events):
             break
         if (placed := step.job.destination) is None or step.job.verdict:
@@ -129,7 +126,7 @@ def with_requests(job: Job, record: Sequence[Recorded], policy: Policy) -> list[
         filled[index] = run = _against_its_limit(run._replace(destination=known))
         if not (run.ending and run.outcome):
             break
-        walker = play.ended(step.job, run.ending, run.outcome, run.seconds or 0)
+        walker = imagined.run_attempt(step.job, run.ending, run.outcome, run.seconds or 0)[-1].job
     return filled
 
 
@@ -138,7 +135,7 @@ def _against_its_limit(run: RecordedAttempt) -> RecordedAttempt:
     guessed = run.ending and (run.ending.inferred or run.outcome is Cause.UNKNOWN)
     limit = run.given.walltime
     if guessed and limit and (run.seconds or 0) >= limit.total_seconds() * _NEAR_LIMIT:
-        return run._replace(ending=_bare_ending(Cause.WALLTIME), outcome=Cause.WALLTIME)
+        return run._replace(ending=imagined.ending_by(Cause.WALLTIME), outcome=Cause.WALLTIME)
     return run
 
 

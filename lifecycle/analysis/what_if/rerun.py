@@ -10,7 +10,8 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
-from lifecycle.analysis.what_if import play, record
+from lifecycle.analysis import imagined
+from lifecycle.analysis.what_if import record
 from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Cost, Range
 from lifecycle.analysis.what_if.needs import Trial, possible_ends
 from lifecycle.analysis.what_if.record import Recorded, RecordedAttempt, RefusedAnswer
@@ -67,7 +68,7 @@ def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -
     cost = reduce(Cost.plus, (run.cost for run in runs), Cost())
     recorded = Course(_verdict(job), job.reason, attempts, cost)
 
-    rerun, cost, rest = _follow(play.fresh(job, policy, record.asked_of(job, policy)), happened)
+    rerun, cost, rest = _follow(record.anew(job, policy), happened)
     goes_further = job.verdict and (rerun.phase in UNPLACED or _is_stuck(job, rerun))
     if not (rest or goes_further):
         return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)])
@@ -89,18 +90,19 @@ def _follow(job: Job, happened: Sequence[Recorded]) -> tuple[Job, Cost, Sequence
     cost = Cost()
     for index, item in enumerate(happened):
         if isinstance(item, e.Event):
-            job = decide(job, item, play.START).job
+            job = decide(job, item, imagined.START).job
         elif isinstance(item, RefusedAnswer):
             if job.verdict or _question(job) != _question(item.before):
                 return job, cost, happened[index:]
-            job = decide(job, e.Abandoned(reason="the same answer is refused"), play.START).job
+            job = decide(job, e.Abandoned(reason="the same answer is refused"), imagined.START).job
         elif (placed := _placed_as(job, item)) is None:
             return job, cost, happened[index:]
         else:
             job, run = placed, item._replace(delay_seconds=0)
             if run.ending and run.outcome:
-                job = play.ended(job, run.ending, run.outcome, run.seconds or 0, run.queued_seconds)
-                run = run._replace(delay_seconds=play.delay_seconds(job))
+                times = run.seconds or 0, run.queued_seconds
+                job = imagined.run_attempt(job, run.ending, run.outcome, *times)[-1].job
+                run = run._replace(delay_seconds=imagined.delay_seconds(job))
             cost = cost.plus(run.cost)
     return job, cost, ()
 
@@ -124,10 +126,10 @@ def _placed_as(job: Job, run: RecordedAttempt) -> Job | None:
     mapped = run.mapped if job.next_request == run.request else None
     unavailable = outages_at(run.mapped) if run.mapped else {}
     choice = mapped.destination if mapped and mapped.by_host else None
-    step = decide_placement(job, play.WHEN_DUE, unavailable=unavailable, choice=choice)
+    step = decide_placement(job, imagined.WHEN_DUE, unavailable=unavailable, choice=choice)
     if isinstance(step, AskMapper) and mapped and mapped.mapper:
         answers = {step.mapper: mapped.destination}
-        step = decide_placement(job, play.WHEN_DUE, unavailable=unavailable, answers=answers)
+        step = decide_placement(job, imagined.WHEN_DUE, unavailable=unavailable, answers=answers)
     if not (isinstance(step, Step) and any(isinstance(each, e.Mapped) for each in step.events)):
         return None
     placed = step.job.destination
@@ -147,7 +149,7 @@ class _Explorer:
         pending = [(job, cost, self.trials, reopenings)]
         while pending:
             job, cost, trials, reopenings = pending.pop()
-            step = decide_placement(job, play.WHEN_DUE)
+            step = decide_placement(job, imagined.WHEN_DUE)
             if isinstance(step, AskMapper):
                 yield from _unknown_end(job, cost, f"it comes to the mapper {step.mapper}")
             elif _is_stuck(self.recorded, job := step.job):
@@ -155,20 +157,20 @@ class _Explorer:
             elif job.verdict or job.destination is None:
                 yield _course(job, cost)
                 if reopenings and isinstance(job.verdict, e.Failed):  # someone did, on record
-                    reopened = decide(job, e.Reopened(), play.START).job
+                    reopened = decide(job, e.Reopened(), imagined.START).job
                     pending.append((reopened, cost, trials, reopenings - 1))
             else:
                 ends = [(end, [*trials, end]) for end in possible_ends(trials, _given(job))]
                 ends += [(mishap, list(trials)) for mishap in self._mishaps(job, job.destination)]
                 for end, known in ends:
                     for after in self._after(job, end):
-                        more = Cost.of(end.given, end.seconds, play.delay_seconds(after))
+                        more = Cost.of(end.given, end.seconds, imagined.delay_seconds(after))
                         pending.append((after, cost.plus(more), known, reopenings))
 
     def _after(self, job: Job, end: Trial) -> Iterator[Job]:
         for seconds in set(end.seconds if self.timing_decides else end.seconds[:1]):
             run = min(seconds, MAX_DURATION.total_seconds())
-            yield play.ended(job, end.ending, end.outcome, run)
+            yield imagined.run_attempt(job, end.ending, end.outcome, run)[-1].job
 
     def _mishaps(self, job: Job, placed: Destination) -> Iterator[Trial]:
         """A recorded mishap may strike the same attempt again, and spot nodes are a new risk."""
