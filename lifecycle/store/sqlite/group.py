@@ -9,12 +9,12 @@ from lifecycle.store.base import Append
 class Ticket:
     """One caller's appends, and what became of them."""
 
-    __slots__ = ("appends", "bell", "done", "error")
+    __slots__ = ("appends", "done", "error", "wake_up")
 
     def __init__(self, appends: Sequence[Append]) -> None:
         self.appends = appends
-        self.bell = threading.Lock()  # released once: when they are done, or it is to lead
-        self.bell.acquire()
+        self.wake_up = threading.Lock()  # released once: when they are done, or it is to lead
+        self.wake_up.acquire()
         self.done = False
         self.error: Exception | None = None
 
@@ -36,7 +36,7 @@ class GroupCommit:
                 self._waiting.append(ticket)
                 self._leader = self._leader or ticket
             if self._leader is not ticket:
-                ticket.bell.acquire()
+                ticket.wake_up.acquire()
             if not ticket.done:
                 with self._mutex:
                     group, self._waiting = self._waiting, []
@@ -60,4 +60,4 @@ class GroupCommit:
                 self._waiting[:0] = [other for other in others if not other.done]
                 self._leader = self._waiting[0] if self._waiting else None
                 for woken in (*self._waiting[:1], *(other for other in others if other.done)):
-                    woken.bell.release()
+                    woken.wake_up.release()

@@ -9,10 +9,12 @@ import fcntl
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from functools import partial
 from io import FileIO
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
 from lifecycle.core.errors import StoreError
 
@@ -28,7 +30,7 @@ class LockFile:
         self._name = name
         self._store_path = store_path
         self._file: FileIO | None = None
-        self._waiter: _Waiter | None = None
+        self._turns: SimpleQueue[Callable[[], None] | None] | None = None
         self._overdue: FileIO | None = None  # open for as long as a wait that we gave up goes on
 
     def while_held(self, work: Callable[[], T]) -> T:
@@ -39,36 +41,46 @@ class LockFile:
                 return work()
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)
-        return self._in_turn(_Turn(file, work))
+        return self._in_turn(file, work)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
-        if self._waiter:
-            self._waiter.end()
-        self._file = self._waiter = self._overdue = None
+        if self._turns:
+            self._turns.put(None)
+        self._file = self._turns = self._overdue = None
 
-    def _in_turn(self, turn: "_Turn[T]") -> T:
+    def _in_turn(self, file: FileIO, work: Callable[[], T]) -> T:
         # While the holder that outlasted one wait is still there, another would be in vain.
         if self._overdue and not self._overdue.closed:
             raise self._kept_locked()
+        turn: Future[T] = Future()
         try:
-            self._waiter = waiter = self._waiter or _Waiter()
-        except RuntimeError:  # no thread is to be had, as while the interpreter exits
-            turn.take()
-            return turn.result()
-        self._file = None  # it is the turn's, unless that comes in time
-        try:
-            waiter.turns.put(turn)
-            turn.bell.acquire(timeout=PATIENCE_SECONDS)
+            self._run_in_thread(partial(_wait_and_work, file, work, turn))
+            with suppress(TimeoutError):
+                turn.exception(PATIENCE_SECONDS)
         finally:
-            if in_time := not turn.first_word.acquire(blocking=False):
-                turn.wait_until_over()
-                self._file = turn.file
-        self._overdue = None if in_time else turn.file
-        if not in_time:
+            if turn.cancel():
+                self._file = None  # the thread will close it
+            else:
+                _wait_out(turn)
+        if turn.cancelled():
+            self._overdue = file
             raise self._kept_locked()
         return turn.result()
+
+    def _run_in_thread(self, call: Callable[[], None]) -> None:
+        """The thread ends with this object. An executor's would hold up the program's exit."""
+        if self._turns is None:
+            turns: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+            try:
+                threading.Thread(None, _serve, "lifecycle-lock", [turns], daemon=True).start()
+            except RuntimeError:  # no thread is to be had, as while the interpreter exits
+                return call()
+            self._turns = turns
+        return self._turns.put(call)
+
+    __del__ = close
 
     def _kept_locked(self) -> StoreError:
         return StoreError(
@@ -98,65 +110,34 @@ def _take_if_free(file: FileIO) -> bool:
     return True
 
 
-class _Turn(Generic[T]):
-    """One wait for the lock, and then the work, unless the writer has given up by then."""
-
-    def __init__(self, file: FileIO, work: Callable[[], T]) -> None:
-        self.file = file
-        self.first_word = threading.Lock()  # goes to the lock's arrival, or to the writer's leaving
-        self.bell = threading.Lock()  # released when the work is over
-        self.bell.acquire()
-        self._work = work
-        self._outcome: tuple[T] | BaseException | None = None
-
-    def take(self) -> None:
-        wanted = False
+def _wait_and_work(file: FileIO, work: Callable[[], T], turn: Future[T]) -> None:
+    """Do the work once the lock arrives, unless the writer has cancelled its turn by then."""
+    try:
         try:
-            try:
-                fcntl.flock(self.file, fcntl.LOCK_EX)
-            finally:
-                wanted = self.first_word.acquire(blocking=False)
-            outcome: tuple[T] | BaseException | None = (self._work(),) if wanted else None
-        except BaseException as error:
-            outcome = error
-        with suppress(OSError):
-            fcntl.flock(self.file, fcntl.LOCK_UN)  # closing is not enough if a child has it too
-        if not wanted:
-            self.file.close()
-        self._outcome = outcome
-        self.bell.release()
-
-    def wait_until_over(self) -> None:
-        try:
-            if self._outcome is None:
-                self.bell.acquire()
-        except BaseException:  # even Ctrl-C waits, since the work uses the writer's connection
-            self.wait_until_over()
-            raise
-
-    def result(self) -> T:
-        if isinstance(self._outcome, BaseException):
-            raise self._outcome
-        assert self._outcome
-        return self._outcome[0]
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not turn.set_running_or_notify_cancel():
+                return
+            result = work()
+        finally:
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a child has it too
+            if turn.cancelled():
+                file.close()
+        turn.set_result(result)
+    except BaseException as error:
+        with suppress(InvalidStateError):
+            turn.set_exception(error)
 
 
-class _Waiter:
-    """A thread that ends with this object. An executor's would hold up the program's exit."""
-
-    def __init__(self) -> None:
-        self.turns: SimpleQueue[_Turn[Any] | None] = SimpleQueue()
-        threading.Thread(
-            target=_take, args=[self.turns], name="lifecycle-lock", daemon=True
-        ).start()
-
-    def end(self) -> None:
-        self.turns.put(None)
-
-    __del__ = end
+def _wait_out(turn: Future[T]) -> None:
+    try:
+        turn.exception()
+    except BaseException:  # even Ctrl-C waits, since the work uses the writer's connection
+        _wait_out(turn)
+        raise
 
 
-def _take(turns: SimpleQueue[_Turn[Any] | None]) -> None:
-    while turn := turns.get():
-        turn.take()
-        del turn  # its work refers to the store, which must be free to be dropped
+def _serve(turns: SimpleQueue[Callable[[], None] | None]) -> None:
+    while call := turns.get():
+        call()
+        del call  # its work refers to the store, which must be free to be dropped
