@@ -1,16 +1,20 @@
 """Any source of jobs as logs: a store, an export, or the records of another system."""
 
+import heapq
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob, quoted, suggestion
+from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
+from lifecycle.core.rows import JobRow, row_of, to_us
 from lifecycle.store import open_store
 from lifecycle.store.base import Store
 from lifecycle.store.logs import Logs, external_ids_in, time_given
@@ -18,18 +22,26 @@ from lifecycle.store.logs import Logs, external_ids_in, time_given
 if TYPE_CHECKING:
     from lifecycle.importers import Input, Progress
 
+T = TypeVar("T")
+
+_EVERY_JOB = Filters()
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _MAX_REMARKS = 20
 _MAX_SUGGESTED = 200
 
 
 class Source(Protocol):
-    """Each may be read once: by ``logs`` or by ``find``."""
+    """A file may be read once: by ``logs``, ``rows`` or ``find``. A store, any number of times."""
 
     name: str
     now: datetime | None  # a store is read as it is now; a file does not say when it was written
 
-    def logs(self) -> Iterator[Log]: ...
+    def logs(self, filters: Filters = _EVERY_JOB) -> Iterator[Log]:
+        """Yield the jobs that pass the filters, oldest first."""
+
+    def rows(self, filters: Filters = _EVERY_JOB) -> Iterator[JobRow]:
+        """Yield the same jobs as rows, which a store can do without folding."""
+        return filter(filters.keeps, (row_of(log.job) for log in self.logs()))
 
     def find(self, job: str) -> Log:
         """Return the job with that id; or else the latest that had that scheduler's id."""
@@ -87,7 +99,15 @@ def open_source(
         yield _Exports(exports, progress) if exports else _Records(inputs, format, progress)
 
 
-class StoreSource:
+class Census(NamedTuple):
+    """Every job of a store, either counted or given as a row. No live job is among the counted."""
+
+    phases: Counter[str]
+    retries: Counter[str]  # by cause
+    rows: Iterator[JobRow]
+
+
+class StoreSource(Source):
     def __init__(self, store: Store, progress: "Progress | None" = None) -> None:
         self.name = store.name
         self.now: datetime | None = datetime.now(UTC)
@@ -95,8 +115,16 @@ class StoreSource:
         self._logs, self._progress = Logs(store), progress
         self._remarks: list[str] = []
 
-    def logs(self, *, unsettled: bool = False) -> Iterator[Log]:
-        return _counted(self._folded(unsettled), self._progress)
+    def logs(self, filters: Filters = _EVERY_JOB, *, unsettled: bool = False) -> Iterator[Log]:
+        return _passing(filters, _counted(self._folded(unsettled), self._progress))
+
+    def census(self) -> Census:
+        return Census(Counter(), Counter(), self.rows())
+
+    def latest(self, count: int) -> list[Log]:
+        """Return the settled jobs that were last heard of, the latest first."""
+        settled = (log for log in self.logs() if log.job.settled)
+        return heapq.nlargest(count, settled, key=lambda log: to_us(log.job.updated_at) or 0)
 
     def _folded(self, unsettled: bool) -> Iterator[Log]:
         # Not Logs.scan, which would cache every unsettled job.
@@ -122,18 +150,18 @@ class StoreSource:
         return [*self._remarks, f"Damaged logs: {advice}"] if self.damaged else []
 
 
-class _Exports:
+class _Exports(Source):
     now: datetime | None = None
 
     def __init__(self, inputs: Sequence["Input"], progress: "Progress | None") -> None:
         self.name = ", ".join(given.name for given in inputs)
         self._inputs, self._progress = inputs, progress
 
-    def logs(self) -> Iterator[Log]:
+    def logs(self, filters: Filters = _EVERY_JOB) -> Iterator[Log]:
         from lifecycle.admin.export import read_export
 
         logs = (log for given in self._inputs for log in read_export(given.stream, given.name))
-        return _counted(logs, self._progress)
+        return _passing(filters, _counted(logs, self._progress))
 
     def find(self, job: str) -> Log:
         return _best(self.name, job, self.logs())
@@ -142,7 +170,7 @@ class _Exports:
         return []
 
 
-class _Records:
+class _Records(Source):
     now: datetime | None = None
 
     def __init__(
@@ -153,8 +181,8 @@ class _Records:
         self.name = ", ".join(given.name for given in inputs)
         self._reading = read_records(inputs, format=format, progress=progress)
 
-    def logs(self) -> Iterator[Log]:
-        return iter(self._reading)
+    def logs(self, filters: Filters = _EVERY_JOB) -> Iterator[Log]:
+        return _passing(filters, iter(self._reading))
 
     def find(self, job: str) -> Log:
         return _best(self.name, job, self._reading.logs(only=job))
@@ -186,8 +214,12 @@ def _unknown(name: str, job: str, known: Sequence[str]) -> UnknownJob:
     return UnknownJob(f"{name} has no job {quoted(job)}, by its own id or a scheduler's. {hint}")
 
 
-def _counted(logs: Iterator[Log], progress: "Progress | None") -> Iterator[Log]:
-    for count, log in enumerate(logs):
+def _passing(filters: Filters, logs: Iterator[Log]) -> Iterator[Log]:
+    return (log for log in logs if filters.match(log.job)) if filters else logs
+
+
+def _counted(jobs: Iterator[T], progress: "Progress | None") -> Iterator[T]:
+    for count, job in enumerate(jobs):
         if progress and count % 1_000 == 0:
             progress("replaying", count, None)
-        yield log
+        yield job
