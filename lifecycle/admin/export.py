@@ -20,6 +20,7 @@ from lifecycle.admin.load import Imported, import_logs
 from lifecycle.core import events
 from lifecycle.core.admit import check_creation
 from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, quoted
+from lifecycle.core.escaping import escaped
 from lifecycle.core.events import Entry, Event
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
@@ -100,9 +101,8 @@ def _entry_line(entry: Entry, length: int, plain: Plain) -> bytes:
 
 
 def _line(value: object) -> bytes:
-    text = _to_json(value)
-    if not text.isprintable():  # JSON lets through some characters that a terminal would obey
-        text = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+    # JSON lets through some characters that a terminal would obey.
+    text = escaped(_to_json(value), lambda char: json.dumps(char)[1:-1])
     return f"{text}\n".encode()
 
 

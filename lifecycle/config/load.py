@@ -14,6 +14,7 @@ from lifecycle.config.toml_file import read_toml, toml_lines
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.policy import Policy
 from lifecycle.core.values import build, derived
+from lifecycle.systems import offering
 
 _log = logging.getLogger("lifecycle")
 
@@ -27,9 +28,9 @@ class Located:
     """A policy, with what is known of the file that it came from."""
 
     policy: Policy
-    path: Path  # the file that has the lines: for a galaxy.yml, the job_conf that it names
+    path: Path  # the file that has the lines: another, if the given one only names it
     warnings: tuple[str, ...]
-    omitted: tuple[str, ...]  # what a job_conf holds and a policy cannot
+    omitted: tuple[str, ...]  # what another system's file holds and a policy cannot
     _lines: Callable[[], Lines]
 
     def line_of(self, key_path: str) -> int | None:
@@ -51,24 +52,21 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
 
 def load_located(path: str | os.PathLike[str], *, default_condition: str | None = None) -> Located:
-    """*default_condition* stands for default_job_resubmission_condition in Galaxy's galaxy.yml."""
+    """*default_condition* is for the rules of another system's file that state none."""
     source = Source.read(Path(path))
-    syntax = _syntax(source)
+    syntax, file = _syntax(source), None
     if syntax == "toml":
         return _located(source, read_toml(source), lambda: toml_lines(source.text))
+    systems = offering("config_reader")
     if syntax == "yaml":
         from lifecycle.config.yaml_file import YamlFile
 
         file = YamlFile(source)
-        if file.top_keys().isdisjoint({"execution", "runners", "galaxy"}):
+        systems = [system for system in systems if file.top_keys() & set(system.config_keys)]
+        if not systems:
             table, lines = file.read()
             return _located(source, table, lambda: lines)
-
-    from lifecycle.systems.galaxy.job_conf.files import read_galaxy_file
-
-    table, findings = read_galaxy_file(
-        source, file if syntax == "yaml" else None, default_condition
-    )
+    table, findings = systems[0].load("config_reader")(source, file, default_condition)
     omitted = in_file_order(findings.omitted)
     return _located(findings.source, table, lambda: findings.policy_lines, omitted)
 
@@ -90,8 +88,9 @@ def _located(
     if not isinstance(table, dict):
         raise source.error(f"is not a policy: it holds {quoted(table)}, and no keys.")
     if not table:
-        if re.search(r"job_conf|\.xml$", source.path.name):
-            raise source.error("is empty, and a job_conf needs a destination.")
+        for system in offering("config_reader"):
+            if system.config_name in source.path.name or source.path.suffix == ".xml":
+                raise source.error(f"is empty, and a {system.config_name} needs a destination.")
         source.warn("is empty, so no job is retried.")
     try:
         policy = build(Policy, table)

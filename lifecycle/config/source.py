@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import define, field
 
 from lifecycle.core.errors import PolicyError
+from lifecycle.core.escaping import escaped
 from lifecycle.core.values import key_path
 
 MAX_BYTES = 4 * 2**20
@@ -66,8 +67,7 @@ class Source:
     def say(self, message: str, keys: Keys = (), line: int | None = None) -> str:
         """Put the file, the key path and the line around a message."""
         place = f"{self.path}: {spell(keys)}" if keys else str(self.path)
-        text = f"{place}: {message}" + (f" (line {line})" if line else "")
-        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+        return escaped(f"{place}: {message}" + (f" (line {line})" if line else ""))
 
     def error(self, message: str, keys: Keys = (), line: int | None = None) -> PolicyError:
         return PolicyError(self.say(message, keys, line))

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from lifecycle.core.errors import PolicyError
+from lifecycle.core.escaping import escaped
 from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Policy
 from lifecycle.core.rules import Growth, Rule
@@ -121,7 +122,4 @@ def _string(text: str) -> str:
     if text.isprintable() and "'" not in text and re.search(r'["\\]', text):
         return f"'{text}'"
     # JSON's escapes are TOML's too. What else cannot be shown is escaped for the terminal's sake.
-    escaped = json.dumps(text, ensure_ascii=False)
-    if escaped.isprintable():
-        return escaped
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped)
+    return escaped(json.dumps(text, ensure_ascii=False), lambda char: f"\\U{ord(char):08x}")

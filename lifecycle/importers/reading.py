@@ -1,10 +1,8 @@
 """Files in, logs out: which importer reads a file, and what each job is called."""
 
-import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -37,6 +35,8 @@ class Importer(Protocol):
 
 _SYSTEMS = {system.format or system.name: system for system in offering("importer")}
 FORMATS = tuple(_SYSTEMS)
+_KINDS = [system.records for system in reversed(_SYSTEMS.values())]
+RECORDS = f"{', '.join(_KINDS[:-1])} or {_KINDS[-1]}"
 
 _JOBS_A_TICK = 1_000
 
@@ -96,11 +96,11 @@ class Reading:
 
     def found(self) -> Iterator[Found]:
         for source in self._sources:
-            with source if isinstance(source, Input) else open_input(source) as opened, _hoarding():
+            with source if isinstance(source, Input) else open_input(source) as opened:
                 self._read(opened)
         if self._files and not self._importers:
             names = ", ".join(file.name for file in self._files[:3])
-            raise UnreadableInput(f"{names}: there is nothing in it. {_importer('sacct').advice}")
+            raise UnreadableInput(f"{names}: there is nothing in it. {_advice()}")
         total = sum(map(len, self._importers.values()))
         taken: set[str] = set()
         repeats = Counter[str]()
@@ -124,9 +124,8 @@ class Reading:
         format = self._format or recognise(source)
         if format is None:
             raise UnreadableInput(
-                f"{source.name} is not sacct's output, a PBS accounting log, a Galaxy log "
-                f"or a Nextflow trace: it begins {quoted(_first_line(source))}. If it is one, "
-                f"give --format. {_importer('sacct').advice}"
+                f"{source.name} is not {RECORDS}: it begins {quoted(_first_line(source))}. "
+                f"If it is one, give --format. {_advice()}"
             )
         if format not in self._importers:
             self._importers[format] = _importer(format)()
@@ -154,18 +153,9 @@ class Reading:
         return history._replace(runs=runs, verdict=None)
 
 
-@contextmanager
-def _hoarding() -> Iterator[None]:
-    """Spare the collector its rounds of millions of rows, none of which is garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.unfreeze()  # which leaves them all in the oldest generation, unvisited
-        if was_enabled:
-            gc.enable()
+def _advice() -> str:
+    """Say how to get the records that are offered a file last, and so are hardest to tell."""
+    return _importer(FORMATS[-1]).advice
 
 
 def _first_line(source: Input) -> str:

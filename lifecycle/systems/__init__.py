@@ -12,8 +12,13 @@ class System(NamedTuple):
     title: str
     importer: str | None = None  # a lifecycle.importers.reading.Importer
     format: str | None = None  # what --format calls its records, if not by the system's name
+    records: str = ""  # what a message calls them
     scheduler: str | None = None  # a lifecycle.runners.scheduler.Scheduler
     submit_command: str | None = None  # where this is on PATH, the scheduler can be used
+    hooks: str | None = None  # its commands under "lifecycle hook", as a list
+    config_reader: str | None = None  # makes a policy's table of its own configuration
+    config_name: str = ""  # what its configuration is called, and so its files
+    config_keys: tuple[str, ...] = ()  # YAML with one of these at its top is the system's
 
     def load(self, part: str) -> Any:
         module, _, name = getattr(self, part).partition(":")
@@ -23,16 +28,32 @@ class System(NamedTuple):
 # Files are offered to the importers in this order: a log may quote a table, and a table without
 # a header is the least sure.
 SYSTEMS = (
-    System("galaxy", "Galaxy", importer="logs:Galaxy"),
-    System("pbs", "PBS", importer="accounting:Pbs"),
-    System("nextflow", "Nextflow", importer="trace:Nextflow"),
+    System(
+        "galaxy",
+        "Galaxy",
+        importer="logs:Galaxy",
+        records="a Galaxy log",
+        config_reader="job_conf.files:read_galaxy_file",
+        config_name="job_conf",
+        config_keys=("execution", "runners", "galaxy"),
+    ),
+    System(
+        "pbs",
+        "PBS",
+        importer="accounting:Pbs",
+        records="a PBS accounting log",
+        hooks="hooks.commands:COMMANDS",
+    ),
+    System("nextflow", "Nextflow", importer="trace:Nextflow", records="a Nextflow trace"),
     System(
         "slurm",
         "Slurm",
         importer="sacct:Sacct",
         format="sacct",
+        records="sacct's output",
         scheduler="runner:SCHEDULER",
         submit_command="sbatch",
+        hooks="prolog:COMMANDS",
     ),
 )
 
