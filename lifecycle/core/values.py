@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
@@ -17,6 +18,8 @@ E = TypeVar("E", bound=StrEnum)
 _MAX_NESTING = 20
 
 if TYPE_CHECKING:
+    from _collections_abc import dict_items, dict_values
+
     from attrs import evolve as replace
     from attrs import frozen as immutable
 else:
@@ -65,9 +68,34 @@ class derived(Generic[T]):
 
 
 class FrozenMap(dict[str, T]):
-    """A dict that cannot be changed, so that no attempt can leave a param for the next."""
+    """A dict that cannot be changed, so that jobs and attempts can share it.
+
+    Each read of a nested list or dict gives a copy. A frozen subclass of list would not do for
+    those, since libraries such as PyYAML accept only the exact type.
+    """
 
     __slots__ = ()
+
+    def __getitem__(self, key: str) -> T:
+        return _unshared(dict.__getitem__(self, key))
+
+    if not TYPE_CHECKING:  # which keeps dict's overloads
+
+        def get(self, key, default=None):
+            return self[key] if key in self else default  # noqa: SIM401
+
+    def copy(self) -> dict[str, T]:
+        return {key: _unshared(value) for key, value in dict.items(self)}
+
+    def items(self) -> "dict_items[str, T]":
+        return self.copy().items()
+
+    def values(self) -> "dict_values[str, T]":
+        return self.copy().values()
+
+    def __iter__(self) -> Iterator[str]:
+        """Only if this is overridden do dict(), ``|`` and ``**`` go through __getitem__."""
+        return dict.__iter__(self)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("this mapping cannot be changed: make a copy with dict()")
@@ -80,6 +108,10 @@ class FrozenMap(dict[str, T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenMap, (dict(self),)
+
+
+def _unshared(value: T) -> T:
+    return deepcopy(value) if isinstance(value, (list, dict)) else value
 
 
 EMPTY: FrozenMap[Any] = FrozenMap()

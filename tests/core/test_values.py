@@ -1,9 +1,11 @@
 import copy
+import json
 import pickle
 
 import pytest
+import yaml
 
-from lifecycle import PolicyError
+from lifecycle import Journal, Policy, PolicyError
 from lifecycle.core import values as v
 from lifecycle.core.errors import DamagedLog, quoted, suggestion
 from lifecycle.core.request import node_kind
@@ -83,3 +85,49 @@ def test_an_error_survives_the_way_to_another_process():
 
 def test_counts_have_their_plural():
     assert [counted(1, "job"), counted(2000, "job")] == ["1 job", "2,000 jobs"]
+
+
+NESTED = {"mounts": ["/data"], "docker": {"flags": ["--rm"]}}
+WAYS_IN = {
+    "item": lambda params: params["mounts"],
+    "get": lambda params: params.get("mounts"),
+    "deeper": lambda params: params["docker"]["flags"],
+    "values": lambda params: next(iter(params.values())),
+    "items": lambda params: next(iter(params.items()))[1],
+    "dict": lambda params: dict(params)["mounts"],
+    "stars": lambda params: {**params}["mounts"],
+    "keywords": lambda params: (lambda mounts, docker: mounts)(**params),
+    "or": lambda params: (params | {})["mounts"],
+    "or, from the right": lambda params: ({} | params)["mounts"],
+    "copy": lambda params: params.copy()["mounts"],
+    "copy.copy": lambda params: copy.copy(params)["mounts"],
+}
+
+
+@pytest.mark.parametrize("way", WAYS_IN)
+def test_nothing_done_to_one_jobs_params_reaches_another(way, tmp_path):
+    given = copy.deepcopy(NESTED)
+    policy = Policy(destinations={"d": {"params": given}})
+    WAYS_IN[way](given).append("by the policy's author")
+    for id in "ab":  # the second journal decodes what the first has written
+        with Journal.open(tmp_path / "jobs.db") as journal:
+            journal.create(id, policy, params=NESTED)
+            for job in (journal.map(id), journal.get("a")):
+                for owner in (job.destination, job.next_request, *job.policy.destinations):
+                    WAYS_IN[way](owner.params).append("by a runner")
+    with Journal.open(tmp_path / "jobs.db") as journal:
+        jobs = [journal.get(id) for id in "ab"]
+    assert [job.destination.params for job in jobs] == [NESTED, NESTED]
+    assert [job.next_request.params for job in jobs] == [NESTED, NESTED]
+    assert policy.destinations[0].params == NESTED
+
+
+def test_nested_params_are_plain_lists_and_dicts():
+    params = v.data_table(NESTED)
+    assert (type(params["mounts"]), type(params["docker"])) == (list, dict)
+    assert json.loads(json.dumps(params)) == NESTED
+    assert yaml.safe_load(yaml.safe_dump(dict(params))) == NESTED
+    assert pickle.loads(pickle.dumps(params)) == copy.deepcopy(params) == NESTED
+    own = dict(params)
+    own["mounts"].append("/scratch")
+    assert own["mounts"] == ["/data", "/scratch"]
