@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from lifecycle.core.errors import quoted
 from lifecycle.importers.inputs import Input, mended
-from lifecycle.importers.remarks import NotUnderstood, Remarks
+from lifecycle.importers.remarks import BadCell, NotUnderstood, Remarks
 
 # Takes a line's number and its cells, with an empty one added. It keeps the row or raises.
 RowReader = Callable[[int, list[str]], None]
@@ -26,6 +26,7 @@ _MAX_HEADER = 10_000
 _MAX_LINES_IN_A_ROW = 100
 _MAX_JOINED = 100_000
 _MAX_SHARED = 20
+_MAX_BAD_CELLS = 2  # more suggest that the cells are not under their names
 _RULER = re.compile(r" *+(?:-++ *+)++")
 _BETWEEN_NAMES = re.compile(r'\w"? *([^\w\s"%]{1,10}) *"?[\w%]')
 _PAIR = re.compile(r"([\w/:.-]++)=")
@@ -74,10 +75,41 @@ def picker(names: Sequence[str], *wanted: str) -> Callable[[list[str]], tuple[st
     return itemgetter(*found)
 
 
+def _sparing(names: list[str], reader: RowReader, remarks: Remarks) -> RowReader:
+    """Return a reader that offers a row again with its bad cells empty."""
+
+    def read(number: int, cells: list[str]) -> None:
+        faults: list[BadCell] = []
+        while True:
+            try:
+                reader(number, cells)
+                break
+            except BadCell as fault:
+                faults.append(fault)
+                column = _column_of(fault, names, cells)
+                if column is None or len(faults) > _MAX_BAD_CELLS:
+                    raise faults[0] from None
+                cells[column] = ""
+        for each in faults:
+            remarks.leave_out(number, each)
+
+    return read
+
+
+def _column_of(fault: BadCell, names: list[str], cells: list[str]) -> int | None:
+    """Find the cell by its name, or else as the only one that holds the value."""
+    holding = [n for n in range(len(names)) if fault.value and str(fault.value) in cells[n]]
+    found = [n for n in holding if names[n] == _name(fault.name)] or holding
+    return found[0] if len(found) == 1 else None
+
+
 class _Delimited:
-    def __init__(self, header: Header, vocabulary: Vocabulary, reader: RowReader) -> None:
+    def __init__(
+        self, header: Header, vocabulary: Vocabulary, reader: RowReader, sparing: RowReader
+    ) -> None:
         self._header = header
         self._reader = reader
+        self._sparing = sparing
         self._delimiter = None if header.delimiter == " " else header.delimiter
         self._width = len(header.names)
         self._named = max(n for n, name in enumerate(header.names, 1) if name)  # -p adds one
@@ -91,7 +123,7 @@ class _Delimited:
             cells = self._unquoted(line, cells)
         if len(cells) == self._width:
             cells.append("")
-            return self._reader(number, cells)
+            return self._sparing(number, cells)
         count = f"it has {len(cells)} fields, and the header has {self._width}"
         if len(cells) < self._named:
             raise _TooFew(count if len(cells) > 1 else f"{quoted(line)} is not a row")
@@ -164,11 +196,11 @@ class Columns:
         self._columns = [slice(*ends) for ends in pairwise([*starts, None])]
         self._gaps = [start - 1 for start in starts[1:]]
 
-    def read(self, reader: RowReader, number: int, line: str) -> None:
+    def read(self, reader: RowReader, sparing: RowReader, number: int, line: str) -> None:
+        is_short = self._gaps and len(line) <= self._gaps[-1] + 1
         try:
-            reader(number, [*self.cells(line), ""])
+            (reader if is_short else sparing)(number, [*self.cells(line), ""])
         except NotUnderstood as fault:
-            is_short = self._gaps and len(line) <= self._gaps[-1] + 1
             raise (_TooFew(fault) if is_short else fault) from None
 
     def cells(self, line: str) -> list[str]:
@@ -200,10 +232,11 @@ class Table:
 
     def begin(self, header: Header) -> None:
         reader = self._bind(header.names)
+        sparing = _sparing(header.names, reader, self._remarks)
         if header.ruler:
-            self._read = partial(Columns(header.ruler).read, reader)
+            self._read = partial(Columns(header.ruler).read, reader, sparing)
         else:
-            self._read = _Delimited(header, self._vocabulary, reader).read
+            self._read = _Delimited(header, self._vocabulary, reader, sparing).read
 
     def read(self, source: Input) -> None:
         for number, line in source.lines(mend=False):

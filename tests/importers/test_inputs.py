@@ -47,6 +47,30 @@ def test_a_table_that_went_through_a_spreadsheet(read, path, delimiter, quoting)
     assert "line 1: " in found.remarks
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "JobID|JobName|State|ReqMem|ReqTRES|Elapsed\n1|lots|FAILED|lots|mem=2G|00:01:00\n",
+        "JobID|JobName|State|ReqMem|ReqTRES|Elapsed\n1|lots|FAILED|2G|mem=x7|00:01:00\n",
+        "JobID JobName  State ReqMem ReqTRES  Elapsed\n"
+        "----- ------- ------ ------ ------- --------\n"
+        "1        lots FAILED   lots  mem=2G 00:01:00\n",
+    ],
+)
+def test_a_bad_cell_costs_that_cell(read, table):
+    found = read(table)
+    attempt = found["1"].attempts[0]
+    assert (found["1"].tool, attempt.outcome, found.not_understood) == ("lots", "tool_error", 0)
+    assert (str(attempt.resources.memory), attempt.time_run.seconds) == ("2 GiB", 60)
+    assert "1 value was not understood, and left out:\n  line " in found.remarks
+
+
+def test_a_row_cannot_do_without_its_id_or_state(read):
+    found = read("JobID|State\n1|FAILED\nx|FAILED\n3|what?\n")
+    assert (list(found.jobs), found.not_understood) == (["1"], 2)
+    assert 'line 4: State "what?" is not' in found.remarks
+
+
 def test_a_windows_code_page(read):
     path = SAMPLES / "trace.txt"
     assert read(path.read_text().encode("cp1252")).jobs == Read(path).jobs

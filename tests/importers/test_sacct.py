@@ -30,21 +30,21 @@ def test_lines_not_understood_are_counted_and_numbered(read):
         "JobID|State|ReqMem\n1|COMPLETED|1G\nsacct: error: oops\n2|FAILED|lots\n3.0|FAILED|\n"
         + "".join(f"x{n}|FAILED|1G\n" for n in range(20))
     )
-    assert (list(found.jobs), found.not_understood) == (["1"], 23)
+    assert (list(found.jobs), found.not_understood) == (["1", "2"], 22)
     assert 'line 3: "sacct: error: oops" is not a row' in found.remarks
     assert 'line 4: ReqMem "lots" is not a size' in found.remarks
-    assert "and 13 more, the last at line 25" in found.remarks
+    assert "and 12 more, the last at line 25" in found.remarks
 
 
 @pytest.mark.parametrize("cells", ["93.462|00:01:00", "93,462|00:01:00", "1K|1:30"])
 def test_what_a_spreadsheet_made_ambiguous_is_not_read(read, cells):
     found = read(f"JobID|State|MaxRSS|Elapsed\n1|FAILED||\n1.0|FAILED|{cells}\n2|FAILED|{cells}\n")
-    assert found.not_understood == 1
+    assert "1 value was not understood, and left out" in found.remarks
 
 
 def test_a_file_with_no_readable_row_is_refused(read):
-    with pytest.raises(UnreadableInput, match='line 2: Start "Ystday 09:15" is not a time'):
-        read("JobID|State|Start\n1|COMPLETED|Ystday 09:15\n")
+    with pytest.raises(UnreadableInput, match='line 2: Submit "Ystday 09:15" is not a time'):
+        read("JobID|State|Submit|Start|End\n1|COMPLETED|Ystday 09:15|Ystday 09:16|09:17\n")
 
 
 @pytest.mark.parametrize("name", ["a|b", "|", "a||b|", "two\nlines", "x\n\ny|z", '"q" |r', '"q"'])
