@@ -16,9 +16,9 @@ from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import destinations, internals, placement
+from lifecycle.integrations.galaxy.attempt import ForeignLog, Run, Subject
 from lifecycle.integrations.galaxy.connection import Connection, StoreDown
 from lifecycle.integrations.galaxy.mode import Mode
-from lifecycle.integrations.galaxy.run import ForeignLog, Run, Subject
 from lifecycle.integrations.galaxy.settling import Settler, answer_to_find
 from lifecycle.journal import Journal
 

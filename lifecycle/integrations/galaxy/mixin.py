@@ -8,7 +8,7 @@ from galaxy.jobs.runners import BaseJobRunner
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.events import Ending
 from lifecycle.integrations.galaxy import internals
-from lifecycle.integrations.galaxy.run import Run
+from lifecycle.integrations.galaxy.attempt import Run
 from lifecycle.integrations.galaxy.site import site_of
 
 

@@ -8,9 +8,9 @@ from typing import Any, ParamSpec
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals
+from lifecycle.integrations.galaxy.attempt import Run, Subject
 from lifecycle.integrations.galaxy.connection import Connection
 from lifecycle.integrations.galaxy.internals import State
-from lifecycle.integrations.galaxy.run import Run, Subject
 from lifecycle.integrations.galaxy.settling import Settler
 
 log = logging.getLogger("lifecycle.galaxy")

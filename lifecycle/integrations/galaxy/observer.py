@@ -8,8 +8,8 @@ from attrs import evolve
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import destinations, internals
+from lifecycle.integrations.galaxy.attempt import Run
 from lifecycle.integrations.galaxy.mode import Mode, harmless
-from lifecycle.integrations.galaxy.run import Run
 from lifecycle.journal import Journal
 
 

@@ -11,9 +11,9 @@ from galaxy.jobs.runners import cli, local, slurm
 from lifecycle.core.events import Ending
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals, sbatch
+from lifecycle.integrations.galaxy.attempt import Run
 from lifecycle.integrations.galaxy.governor import Governor, Refused
 from lifecycle.integrations.galaxy.mixin import LifecycleMixin
-from lifecycle.integrations.galaxy.run import Run
 
 log = logging.getLogger("lifecycle.galaxy")
 

@@ -17,8 +17,8 @@ from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import internals
+from lifecycle.integrations.galaxy.attempt import ForeignLog, Run, Subject
 from lifecycle.integrations.galaxy.internals import State
-from lifecycle.integrations.galaxy.run import ForeignLog, Run, Subject
 from lifecycle.journal import Journal
 
 log = logging.getLogger("lifecycle.galaxy")

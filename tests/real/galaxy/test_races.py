@@ -8,9 +8,9 @@ from galaxy.jobs.mapper import JobNotReadyException
 
 from lifecycle import Journal, Policy, events
 from lifecycle.integrations.galaxy import placement
+from lifecycle.integrations.galaxy.attempt import Run, Subject
 from lifecycle.integrations.galaxy.governor import Governor
 from lifecycle.integrations.galaxy.observer import Observer
-from lifecycle.integrations.galaxy.run import Run, Subject
 
 
 def test_galaxys_resubmission_of_a_cancelled_job_does_not_reopen_its_log():
