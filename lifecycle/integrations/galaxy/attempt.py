@@ -32,7 +32,7 @@ class ForeignLog(LifecycleError):
     """The store has another job under this id."""
 
 
-class Subject(NamedTuple):
+class JobKey(NamedTuple):
     """Which of Galaxy's jobs a log is about. Unlike Galaxy's own object, any thread may hold it."""
 
     id: str
@@ -64,8 +64,8 @@ class Subject(NamedTuple):
 
 
 @define
-class Run:
-    subject: Subject
+class WatchedAttempt:
+    key: JobKey
     attempt: int
     token: str | None = None
     external_id: str | None = None

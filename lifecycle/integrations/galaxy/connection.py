@@ -67,7 +67,7 @@ class Connection:
             log.info("The lifecycle store is back")
         return result
 
-    def insist(self, work: Work[T]) -> T:
+    def call_until_done(self, work: Work[T]) -> T:
         """Do the work, however long the store is down."""
         while True:
             with suppress(StoreDown):
@@ -86,9 +86,9 @@ class Connection:
         except Full:
             log.error("%d reports wait for the lifecycle store, so one is lost", _MAX_DEFERRED)
 
-    def start(self, chore: Work[object], every_seconds: float) -> None:
+    def start(self, sweep: Work[object], every_seconds: float) -> None:
         self._thread = threading.Thread(
-            target=self._serve, args=(chore, every_seconds), name="lifecycle", daemon=True
+            target=self._serve, args=(sweep, every_seconds), name="lifecycle", daemon=True
         )
         self._thread.start()
 
@@ -101,17 +101,17 @@ class Connection:
         if self._thread:
             self._thread.join(_FLUSH_SECONDS)
 
-    def _serve(self, chore: Work[object], every_seconds: float) -> None:
-        chore_at = 0.0
+    def _serve(self, sweep: Work[object], every_seconds: float) -> None:
+        sweep_at = 0.0
         while True:
-            # Reports come first: they know more of a job's end than the chore can learn.
+            # Reports come first: they know more of a job's end than the sweep can learn.
             with suppress(Empty):
-                while report := self._deferred.get(timeout=max(chore_at - time.monotonic(), 0)):
+                while report := self._deferred.get(timeout=max(sweep_at - time.monotonic(), 0)):
                     at, work = report
-                    self._do(at, partial(self.insist, work))
+                    self._do(at, partial(self.call_until_done, work))
                 return
-            self._do(None, partial(self.call, chore))
-            chore_at = time.monotonic() + every_seconds
+            self._do(None, partial(self.call, sweep))
+            sweep_at = time.monotonic() + every_seconds
 
     def _do(self, at: datetime | None, task: Callable[[], object]) -> None:
         self._reporting.at = at

@@ -1,6 +1,7 @@
 """Govern mode: at each of Galaxy's hooks, report what is new and do what the log says."""
 
 import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import destinations, internals, placement
-from lifecycle.integrations.galaxy.attempt import ForeignLog, Run, Subject
+from lifecycle.integrations.galaxy.attempt import ForeignLog, JobKey, WatchedAttempt
 from lifecycle.integrations.galaxy.connection import Connection, StoreDown
 from lifecycle.integrations.galaxy.mode import Mode
 from lifecycle.integrations.galaxy.settling import Settler, answer_to_find
@@ -97,22 +98,20 @@ class Governor(Mode):
     def _log_of(self, journal: Journal, wrapper: Any, *, placed: bool = True) -> Job:
         """Return the job's governed log, beginning one or adopting the attempt under way."""
         theirs = wrapper.get_job()
-        subject = Subject.of(theirs)
-        job = subject.find(journal)
+        key = JobKey.of(theirs)
+        job = key.find(journal)
         if job and not job.observed:
             return job
         number, external_id = internals.attempt_number(theirs), theirs.job_runner_external_id
         if job is None and (not placed or (number == 1 and external_id is None)):
-            return journal.create(
-                subject.id, self._policy, tool=subject.tool, labels=subject.labels
-            )
-        job = subject.find_or_observe(journal)
+            return journal.create(key.id, self._policy, tool=key.tool, labels=key.labels)
+        job = key.find_or_observe(journal)
         facts: list[events.Event] = []
         if placed:
             destination = destinations.from_galaxy(wrapper.job_destination)
             mapped = events.Mapped(attempt=number, destination=destination, by_host=True)
-            run = Run(subject, number, external_id=external_id)
-            facts += [*run.unrecorded(job, mapped), *run.submission()]
+            seen = WatchedAttempt(key, number, external_id=external_id)
+            facts += [*seen.unrecorded(job, mapped), *seen.submission()]
             if number > 1:
                 path = internals.set_aside_path(wrapper.app, theirs)
                 facts.append(events.Acquired(attempt=number, resource=path))
@@ -123,34 +122,36 @@ class Governor(Mode):
     # Submitting
 
     def queue(self, runner: Any, wrapper: Any, submit: Callable[[], None]) -> None:
-        job = self.connection.insist(lambda journal: self._log_of(journal, wrapper))
-        run = self.watch(wrapper, job.standing.attempt)
-        while job.phase in (Phase.MAPPED, Phase.SUBMITTING) and run.token is None:
-            job = self.connection.insist(lambda journal: self._claim(journal, runner, wrapper, run))
-        if run.token is None:
+        job = self.connection.call_until_done(lambda journal: self._log_of(journal, wrapper))
+        seen = self.watch(wrapper, job.standing.attempt)
+        while job.phase in (Phase.MAPPED, Phase.SUBMITTING) and seen.token is None:
+            job = self.connection.call_until_done(
+                lambda journal: self._claim(journal, runner, wrapper, seen)
+            )
+        if seen.token is None:
             self._rejoin(runner, wrapper, job)
             return
         try:
             submit()
         except Refused as refusal:
-            run.cause, run.message = Cause.REJECTED, str(refusal)
+            seen.cause, seen.message = Cause.REJECTED, str(refusal)
             job_state = JobState(wrapper, wrapper.job_destination)
             job_state.stop_job, job_state.fail_message = False, str(refusal)
             runner.fail_job(job_state)
-        if run.external_id and isinstance(runner, AsynchronousJobRunner):
+        if seen.external_id and isinstance(runner, AsynchronousJobRunner):
             # If the user cancelled during the submission, Galaxy had no id to stop.
             if wrapper.get_state() in internals.DELETED:
                 runner.stop_job(wrapper)
         else:
             self.ended(wrapper)
 
-    def _claim(self, journal: Journal, runner: Any, wrapper: Any, run: Run) -> Job:
+    def _claim(self, journal: Journal, runner: Any, wrapper: Any, seen: WatchedAttempt) -> Job:
         """Take one step towards a token: resolve an earlier one's doubt, or wait, or get it."""
-        job = journal.get(run.subject.id)
+        job = journal.get(seen.key.id)
         if job.phase is Phase.SUBMITTING and (token := job.attempts[-1].token):
-            return journal.record(job.id, answer_to_find(runner, wrapper, run.attempt, token))
+            return journal.record(job.id, answer_to_find(runner, wrapper, seen.attempt, token))
         try:
-            run.token = journal.begin_submit(job.id)
+            seen.token = journal.begin_submit(job.id)
         except NotDue:
             self.connection.pause(1)
         return job
@@ -167,9 +168,9 @@ class Governor(Mode):
         else:
             wrapper.fail(why_given_up(job))
 
-    def report(self, run: Run, *facts: events.Event) -> None:
+    def report(self, seen: WatchedAttempt, *facts: events.Event) -> None:
         def record(journal: Journal) -> None:
-            if (job := run.subject.find(journal)) and not job.observed:
+            if (job := seen.key.find(journal)) and not job.observed:
                 journal.record(job.id, *facts)
 
         try:
@@ -181,12 +182,12 @@ class Governor(Mode):
 
     def recover(self, runner: Any, wrapper: Any) -> bool:
         theirs = wrapper.get_job()
-        run = self.watch(wrapper, internals.attempt_number(theirs))
-        run.external_id = theirs.job_runner_external_id
+        seen = self.watch(wrapper, internals.attempt_number(theirs))
+        seen.external_id = theirs.job_runner_external_id
         # With no store the job is only watched, and a failure catches up with the rest.
         with suppress(StoreDown):
             try:
-                job = self.connection.call(lambda journal: self._catch_up(journal, wrapper, run))
+                job = self.connection.call(lambda journal: self._catch_up(journal, wrapper, seen))
             except LifecycleError as error:
                 log.error("(%s) The job runs on, but cannot be retried: %s", wrapper.job_id, error)
                 return True
@@ -195,25 +196,29 @@ class Governor(Mode):
                 return False
         return True
 
-    def _catch_up(self, journal: Journal, wrapper: Any, run: Run) -> Job:
+    def _catch_up(self, journal: Journal, wrapper: Any, seen: WatchedAttempt) -> Job:
         job = self._log_of(journal, wrapper)
-        run.attempt = job.standing.attempt
+        seen.attempt = job.standing.attempt
         if job.attempts and job.attempts[-1].external_id is None:
-            return journal.record(job.id, *run.submission())
+            return journal.record(job.id, *seen.submission())
         return job
 
     def failed(self, runner: Any, job_state: Any) -> None:
         wrapper = job_state.job_wrapper
         job_state.job_destination.resubmit = []
-        run = self.run_of(wrapper)
-        if run is None or wrapper.get_state() in internals.UNWANTED:
+        seen = self.watched(wrapper)
+        if seen is None or wrapper.get_state() in internals.UNWANTED:
             return
-        if not run.failed:
-            run.note_failure(job_state)
-        job = self.connection.insist(lambda journal: self._catch_up(journal, wrapper, run))
-        if (ending := runner.lifecycle_ending(wrapper, run)) and not job.attempts[-1].is_over:
-            ending = evolve(ending, attempt=run.attempt)
-            job = self.connection.insist(lambda journal: journal.record(run.subject.id, ending))
+        if not seen.failed:
+            seen.note_failure(job_state)
+        job = self.connection.call_until_done(
+            lambda journal: self._catch_up(journal, wrapper, seen)
+        )
+        if (ending := runner.lifecycle_ending(wrapper, seen)) and not job.attempts[-1].is_over:
+            ending = evolve(ending, attempt=seen.attempt)
+            job = self.connection.call_until_done(
+                lambda journal: journal.record(seen.key.id, ending)
+            )
         if job.phase is Phase.BACKOFF:
             self._resubmit(runner, job_state, job)
         elif job.verdict and wrapper.get_state() not in internals.ENDED:
@@ -222,11 +227,11 @@ class Governor(Mode):
     def resubmit(
         self, runner: Any, job_state: Any, info: str | None, mark: Callable[[], None]
     ) -> None:
-        run = self.run_of(job_state.job_wrapper)
-        if run is None or job_state.runner_state_handled:
+        seen = self.watched(job_state.job_wrapper)
+        if seen is None or job_state.runner_state_handled:
             mark()
             return
-        self.note_resubmission_unasked(run, job_state, info)
+        self.note_runners_resubmission(seen, job_state, info)
         job_state.stop_job = False
         internals.fail_on_a_worker(runner, job_state)
 
@@ -237,8 +242,10 @@ class Governor(Mode):
             return
         path = internals.set_aside_path(wrapper.app, wrapper.get_job())
         acquired = events.Acquired(attempt=job.standing.attempt, resource=path)
-        self.connection.insist(lambda journal: journal.record(job.id, acquired))
+        self.connection.call_until_done(lambda journal: journal.record(job.id, acquired))
         wrapper.clear_working_directory()
+        if not os.listdir(path):
+            log.warning("(%s) Galaxy set nothing aside in %s, where we clear up", job.id, path)
         info = internals.tell_user(wrapper, why_resubmitted(job))
         log.info("(%s) %s", job.id, info)
         internals.forget_submission(wrapper)

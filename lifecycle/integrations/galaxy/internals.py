@@ -70,8 +70,6 @@ def check(runner: Any) -> None:
         ("app", runner.app, _APP_NAMES),
     ):
         missing += [f"{label}.{name}" for name in names if not _has(owner, name)]
-    if not missing and _SET_ASIDE["extra_dir"] not in _constants(JobWrapper):
-        missing.append(f"the directory {_SET_ASIDE['extra_dir']}")
     if missing:
         raise LifecycleError(
             f"Galaxy {VERSION} lacks {', '.join(missing)}. This release of lifecycle is tested "
@@ -89,10 +87,6 @@ def _has(owner: object, path: str) -> bool:
     except AttributeError:
         return False
     return True
-
-
-def _constants(wrapper_class: Any) -> Any:
-    return wrapper_class.clear_working_directory.__code__.co_consts
 
 
 # The handler
@@ -138,7 +132,7 @@ def wrapper_of_ended(app: Any, job: Any) -> Iterator[Any]:
             wrapper.cleanup(delete_files=not keeps_files(app, job))
 
 
-def hear_failures(runner: Any, handler: Callable[[Any], None]) -> None:
+def add_failure_handler(runner: Any, handler: Callable[[Any], None]) -> None:
     """Have *handler* see each failure ahead of Galaxy's resubmission."""
     handlers = runner.runner_state_handlers.setdefault("failure", [])
     handlers.insert(0, lambda app, runner, job_state: handler(job_state))

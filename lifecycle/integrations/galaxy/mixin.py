@@ -8,7 +8,7 @@ from galaxy.jobs.runners import BaseJobRunner
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.events import Ending
 from lifecycle.integrations.galaxy import internals
-from lifecycle.integrations.galaxy.attempt import Run
+from lifecycle.integrations.galaxy.attempt import WatchedAttempt
 from lifecycle.integrations.galaxy.site import site_of
 
 
@@ -36,7 +36,7 @@ class LifecycleMixin(BaseJobRunner):
     def start(self) -> None:
         super().start()
         internals.check(self)
-        internals.hear_failures(self, self._on_failure)
+        internals.add_failure_handler(self, self._on_failure)
         self._site.start()
 
     def shutdown(self) -> None:
@@ -78,6 +78,6 @@ class LifecycleMixin(BaseJobRunner):
         """Return the scheduler's id for a token in doubt. Most of Galaxy's runners cannot tell."""
         return None
 
-    def lifecycle_ending(self, job_wrapper: Any, run: Run) -> Ending | None:
+    def lifecycle_ending(self, job_wrapper: Any, run: WatchedAttempt) -> Ending | None:
         """Return how a failed attempt ended; None if it is no matter for the policy."""
         return None if run.ended_by_galaxy else run.failure()

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals
-from lifecycle.integrations.galaxy.attempt import Run, Subject
+from lifecycle.integrations.galaxy.attempt import JobKey, WatchedAttempt
 from lifecycle.integrations.galaxy.connection import Connection
 from lifecycle.integrations.galaxy.internals import State
 from lifecycle.integrations.galaxy.settling import Settler
@@ -18,7 +18,7 @@ log = logging.getLogger("lifecycle.galaxy")
 P = ParamSpec("P")
 
 
-def harmless(function: Callable[P, None]) -> Callable[P, None]:
+def never_raises(function: Callable[P, None]) -> Callable[P, None]:
     """Keep a fault in our record-keeping from Galaxy, which would fail the job for it."""
 
     @wraps(function)
@@ -48,52 +48,54 @@ class Mode:
         raise NotImplementedError
 
     def failed(self, runner: Any, job_state: Any) -> None:
-        if run := self.run_of(job_state.job_wrapper):
-            run.note_failure(job_state)
+        if seen := self.watched(job_state.job_wrapper):
+            seen.note_failure(job_state)
 
     def resubmit(
         self, runner: Any, job_state: Any, info: str | None, mark: Callable[[], None]
     ) -> None:
         raise NotImplementedError
 
-    def report(self, run: Run, *facts: events.Event) -> None:
+    def report(self, seen: WatchedAttempt, *facts: events.Event) -> None:
         """Record facts that nothing waits for."""
         raise NotImplementedError
 
-    @harmless
+    @never_raises
     def ended(self, wrapper: Any) -> None:
         """Settle the job's log, if Galaxy has ended the job."""
         if wrapper.get_job().state in internals.ENDED:
-            job_id, run = str(wrapper.job_id), self.run_of(wrapper)
-            self.connection.defer(lambda journal: self.settler.settle(journal, job_id, run))
+            job_id, seen = str(wrapper.job_id), self.watched(wrapper)
+            self.connection.defer(lambda journal: self.settler.settle(journal, job_id, seen))
 
-    def run_of(self, wrapper: Any) -> Run | None:
-        return getattr(wrapper, "lifecycle_run", None)
+    def watched(self, wrapper: Any) -> WatchedAttempt | None:
+        return getattr(wrapper, "lifecycle_attempt", None)
 
-    def watch(self, wrapper: Any, attempt: int) -> Run:
-        if self.run_of(wrapper) is None:
+    def watch(self, wrapper: Any, attempt: int) -> WatchedAttempt:
+        if self.watched(wrapper) is None:
             for name in ("set_external_id", "change_state", "check_tool_output", "fail", "finish"):
-                internals.listen(wrapper, name, partial(self._heard, wrapper, name))
-        run = wrapper.lifecycle_run = Run(Subject.of(wrapper.get_job()), attempt)
-        return run
+                internals.listen(wrapper, name, partial(self._after_call, wrapper, name))
+        seen = wrapper.lifecycle_attempt = WatchedAttempt(JobKey.of(wrapper.get_job()), attempt)
+        return seen
 
-    def note_resubmission_unasked(self, run: Run, job_state: Any, info: str | None) -> None:
+    def note_runners_resubmission(
+        self, seen: WatchedAttempt, job_state: Any, info: str | None
+    ) -> None:
         """The DRMAA Slurm runner resubmits after a node's failure with no word of a failure."""
-        if not run.failed:
-            run.note_failure(job_state)
-            run.message = info
-            run.cause = Cause.NODE_LOST if "node failure" in (info or "") else Cause.ABORTED
+        if not seen.failed:
+            seen.note_failure(job_state)
+            seen.message = info
+            seen.cause = Cause.NODE_LOST if "node failure" in (info or "") else Cause.ABORTED
 
-    @harmless
-    def _heard(self, wrapper: Any, method: str, arguments: Mapping[str, Any]) -> None:
-        run: Run = wrapper.lifecycle_run
+    @never_raises
+    def _after_call(self, wrapper: Any, method: str, arguments: Mapping[str, Any]) -> None:
+        seen: WatchedAttempt = wrapper.lifecycle_attempt
         if method == "set_external_id":
             if arguments["external_id"] is not None:
-                run.external_id = str(arguments["external_id"])
-                self.report(run, *run.submission())
+                seen.external_id = str(arguments["external_id"])
+                self.report(seen, *seen.submission())
         elif method == "check_tool_output":
-            run.note_output(arguments["tool_exit_code"], arguments["tool_stderr"])
+            seen.note_output(arguments["tool_exit_code"], arguments["tool_stderr"])
         elif method != "change_state" or arguments["state"] in internals.ENDED:
             self.ended(wrapper)
         elif arguments["state"] == State.RUNNING:
-            self.report(run, events.Started(attempt=run.attempt))
+            self.report(seen, events.Started(attempt=seen.attempt))

@@ -8,8 +8,8 @@ from attrs import evolve
 from lifecycle.core import events
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import destinations, internals
-from lifecycle.integrations.galaxy.attempt import Run
-from lifecycle.integrations.galaxy.mode import Mode, harmless
+from lifecycle.integrations.galaxy.attempt import WatchedAttempt
+from lifecycle.integrations.galaxy.mode import Mode, never_raises
 from lifecycle.journal import Journal
 
 
@@ -29,41 +29,41 @@ class Observer(Mode):
         mark()
         self._note_resubmission(job_state, info)
 
-    def report(self, run: Run, *facts: events.Event) -> None:
+    def report(self, seen: WatchedAttempt, *facts: events.Event) -> None:
         def record(journal: Journal) -> None:
             # A governed log is from before the site went back to observing. It is only closed.
             # Nothing follows a verdict, though Galaxy may go on to "resubmit" a cancelled job.
-            job = run.subject.find_or_observe(journal)
+            job = seen.key.find_or_observe(journal)
             if job.observed and not job.verdict:
-                journal.record(run.subject.id, *facts)
+                journal.record(seen.key.id, *facts)
 
         self.connection.defer(record)
 
-    @harmless
+    @never_raises
     def _begin(self, wrapper: Any, external_id: str | None) -> None:
-        run = self.watch(wrapper, internals.attempt_number(wrapper.get_job()))
-        run.external_id = external_id
+        seen = self.watch(wrapper, internals.attempt_number(wrapper.get_job()))
+        seen.external_id = external_id
         destination = destinations.from_galaxy(wrapper.job_destination)
-        mapped = events.Mapped(attempt=run.attempt, destination=destination, by_host=True)
-        begun = evolve(run)
+        mapped = events.Mapped(attempt=seen.attempt, destination=destination, by_host=True)
+        begun = evolve(seen)
 
         def record(journal: Journal) -> None:
-            job = begun.subject.find_or_observe(journal)
+            job = begun.key.find_or_observe(journal)
             if job.observed and not job.verdict:
                 journal.record(job.id, *begun.unrecorded(job, mapped), *begun.submission())
 
         self.connection.defer(record)
 
-    @harmless
+    @never_raises
     def _note_resubmission(self, job_state: Any, info: str | None) -> None:
-        if (run := self.run_of(job_state.job_wrapper)) is None:
+        if (seen := self.watched(job_state.job_wrapper)) is None:
             return
-        self.note_resubmission_unasked(run, job_state, info)
-        ending, to = run.failure(), job_state.job_wrapper.get_job().destination_id
+        self.note_runners_resubmission(seen, job_state, info)
+        ending, to = seen.failure(), job_state.job_wrapper.get_job().destination_id
         retry = events.RetryScheduled(
-            attempt=run.attempt,
+            attempt=seen.attempt,
             cause=Cause(ending.outcome),
             to=to,
             steps=(f"to {to}",) if to else (),
         )
-        self.report(run, ending, retry)
+        self.report(seen, ending, retry)

@@ -24,7 +24,7 @@ from lifecycle.recorder import Mapper
 
 
 @define
-class _Question:
+class _Placing:
     job: Job
     wrapper: Any
     policy: Policy
@@ -32,7 +32,7 @@ class _Question:
 
 
 # Set while Galaxy's rules run on our behalf. They are called with Galaxy's arguments alone.
-_question: ContextVar[_Question | None] = ContextVar("question", default=None)
+_placing: ContextVar[_Placing | None] = ContextVar("placing", default=None)
 
 
 class Escalated(NamedTuple):
@@ -45,10 +45,10 @@ def escalated(job: Any) -> Escalated:
 
     For TPV and other dynamic rules. It reads no store and never raises.
     """
-    question = _question.get()
-    if question is None or question.job.id != str(job.id):
+    placing = _placing.get()
+    if placing is None or placing.job.id != str(job.id):
         return Escalated()
-    memory, walltime = (_grown(question.job, name) for name in ("memory", "walltime"))
+    memory, walltime = (_grown(placing.job, name) for name in ("memory", "walltime"))
     return Escalated(
         memory.bytes / GIB if memory else 0,
         -(-walltime // timedelta(minutes=1)) if walltime else 0,
@@ -63,7 +63,7 @@ def _grown(job: Job, resource: str) -> Any:
 
 
 def is_asking() -> bool:
-    return _question.get() is not None
+    return _placing.get() is not None
 
 
 def is_our_rule(environment: Any) -> bool:
@@ -80,10 +80,10 @@ def mappers(app: Any) -> dict[str, Mapper]:
 
 
 def _map(name: str, job: Job) -> Destination:
-    question = _question.get()
-    assert question is not None
+    placing = _placing.get()
+    assert placing is not None
     try:
-        return destinations.as_answer(_ask_galaxy(question, name))
+        return destinations.as_answer(_ask_galaxy(placing, name))
     except JobNotReadyException as error:
         raise LifecycleError(error.message or "its rule is not ready") from error
     except JobMappingException as error:
@@ -94,31 +94,31 @@ def place(journal: Journal, job: Job, wrapper: Any, *, by_policy: bool) -> Job:
     """Map the job if that is due. Unless *by_policy*, it first goes where Galaxy has sent it."""
     if job.policy is None or not any(isinstance(due, Map) for due in job.due(journal.now())):
         return job
-    question = _Question(job, wrapper, job.policy)
+    placing = _Placing(job, wrapper, job.policy)
     nested = is_asking()  # Galaxy's rules have led to ours, and so back to the policy
-    reset = _question.set(question)
+    reset = _placing.set(placing)
     try:
         if nested or (by_policy and not job.attempts):
             choice = None
         elif job.attempts:
-            choice = _next_choice(journal, question)
+            choice = _next_choice(journal, placing)
         else:
             choice = destinations.under_policy(wrapper.app, wrapper.job_destination, job.policy)
         job = journal.map(job.id, destination=choice)
     except JobNotReadyException:
         job = journal.get(job.id)
     except JobMappingException as error:
-        question.refusal = str(error.failure_message)
+        placing.refusal = str(error.failure_message)
     finally:
-        _question.reset(reset)
-    if question.refusal is not None:
-        job = journal.record(job.id, events.Abandoned(reason=question.refusal))
+        _placing.reset(reset)
+    if placing.refusal is not None:
+        job = journal.record(job.id, events.Abandoned(reason=placing.refusal))
     return job
 
 
-def _next_choice(journal: Journal, question: _Question) -> Destination | None:
+def _next_choice(journal: Journal, placing: _Placing) -> Destination | None:
     """Return Galaxy's choice for a retry, or None if the choice is the policy's."""
-    job, policy, app = question.job, question.policy, question.wrapper.app
+    job, policy, app = placing.job, placing.policy, placing.wrapper.app
     retry, last = job.attempts[-1].retry, job.destination
     if retry and retry.to:
         stays = last and retry.to == last.id and not any(retry.outgrown.amounts())
@@ -126,11 +126,11 @@ def _next_choice(journal: Journal, question: _Question) -> Destination | None:
             return last
         if policy.destinations and policy.candidates(retry.to):
             return None
-        return _ask_galaxy(question, retry.to)
+        return _ask_galaxy(placing, retry.to)
     if not job.standing.by_host:
         return None
     named = (each.retry.to for each in reversed(job.attempts) if each.retry and each.retry.to)
-    return _ask_galaxy(question, next((to for to in named if internals.knows(app, to)), None))
+    return _ask_galaxy(placing, next((to for to in named if internals.knows(app, to)), None))
 
 
 def _made_by_galaxy(journal: Journal, job: Job) -> bool:
@@ -140,15 +140,15 @@ def _made_by_galaxy(journal: Journal, job: Job) -> bool:
     return mapped.by_host or mapped.mapper is not None
 
 
-def _ask_galaxy(question: _Question, name: str | None) -> Destination:
-    app = question.wrapper.app
+def _ask_galaxy(placing: _Placing, name: str | None) -> Destination:
+    app = placing.wrapper.app
     try:
         if name is not None and not internals.knows(app, name):
             raise JobMappingException(f"{quoted(name)} is neither an environment nor a tag")
         start = None if name is None else app.job_config.get_destination(name)
-        theirs = internals.route(question.wrapper, start)
+        theirs = internals.route(placing.wrapper, start)
     except (JobMappingException, JobMappingConfigurationException) as error:
         # Noted, since to the journal a mapper that raises has only no answer yet.
-        question.refusal = str(getattr(error, "failure_message", error))
-        raise JobMappingException(question.refusal) from error
-    return destinations.under_policy(app, theirs, question.policy)
+        placing.refusal = str(getattr(error, "failure_message", error))
+        raise JobMappingException(placing.refusal) from error
+    return destinations.under_policy(app, theirs, placing.policy)

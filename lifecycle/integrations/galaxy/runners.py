@@ -11,7 +11,7 @@ from galaxy.jobs.runners import cli, local, slurm
 from lifecycle.core.events import Ending
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals, sbatch
-from lifecycle.integrations.galaxy.attempt import Run
+from lifecycle.integrations.galaxy.attempt import WatchedAttempt
 from lifecycle.integrations.galaxy.governor import Governor, Refused
 from lifecycle.integrations.galaxy.mixin import LifecycleMixin
 
@@ -95,20 +95,20 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
     def lifecycle_find(self, job_wrapper: Any, token: str) -> str | None:
         return self._find(job_wrapper, token, withdraw=True) if _is_slurm(job_wrapper) else None
 
-    def lifecycle_ending(self, job_wrapper: Any, run: Run) -> Ending | None:
+    def lifecycle_ending(self, job_wrapper: Any, run: WatchedAttempt) -> Ending | None:
         galaxys = super().lifecycle_ending(job_wrapper, run)
         if not _is_slurm(job_wrapper) or run.cause is Cause.REJECTED:
             return galaxys
         return sbatch.better_ending(galaxys, self._accounted(job_wrapper, run))
 
-    def _accounted(self, wrapper: Any, run: Run) -> Ending | None:
+    def _accounted(self, wrapper: Any, run: WatchedAttempt) -> Ending | None:
         if run.external_id is None:
             return None
         return sbatch.accounted_ending(partial(self._ask, wrapper), run.external_id, run.attempt)
 
-    def _governed_on_slurm(self, wrapper: Any) -> Run | None:
+    def _governed_on_slurm(self, wrapper: Any) -> WatchedAttempt | None:
         governed = isinstance(self._mode, Governor) and _is_slurm(wrapper)
-        return self._mode.run_of(wrapper) if governed else None
+        return self._mode.watched(wrapper) if governed else None
 
     def _token(self, wrapper: Any) -> str | None:
         run = self._governed_on_slurm(wrapper)

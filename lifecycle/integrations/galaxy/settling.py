@@ -17,7 +17,7 @@ from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.core.wording import describe_failure
 from lifecycle.integrations.galaxy import internals
-from lifecycle.integrations.galaxy.attempt import ForeignLog, Run, Subject
+from lifecycle.integrations.galaxy.attempt import ForeignLog, JobKey, WatchedAttempt
 from lifecycle.integrations.galaxy.internals import State
 from lifecycle.journal import Journal
 
@@ -46,10 +46,10 @@ class Settler:
             except Exception:
                 log.exception("(%s) The job's log could not be settled", number)
 
-    def settle(self, journal: Journal, job_id: str, run: Run | None = None) -> None:
+    def settle(self, journal: Journal, job_id: str, seen: WatchedAttempt | None = None) -> None:
         with internals.session(self.app):
             theirs = internals.load(self.app, job_id)
-            job = Subject.of(theirs).find(journal)
+            job = JobKey.of(theirs).find(journal)
             if job is None or job.settled:
                 return
             if theirs.state not in internals.ENDED:
@@ -57,31 +57,35 @@ class Settler:
                     who = f" by {job.cancel.who}" if job.cancel.who else ""
                     internals.stop(self.app, theirs, job.cancel.why or f"Job cancelled{who}.")
             elif job.observed:
-                journal.record(job.id, *_observed_end(job, theirs, run))
+                journal.record(job.id, *_observed_end(job, theirs, seen))
             else:
-                job = self._end_governed(journal, job, theirs, run)
+                job = self._end_governed(journal, job, theirs, seen)
                 if self.may_act:
                     self._release(journal, job, theirs)
 
-    def _end_governed(self, journal: Journal, job: Job, theirs: Any, run: Run | None) -> Job:
+    def _end_governed(
+        self, journal: Journal, job: Job, theirs: Any, seen: WatchedAttempt | None
+    ) -> Job:
         if theirs.state in internals.DELETED:
             job = journal.record(job.id, events.CancelRequested(why=theirs.info))
         if job.attempts and theirs.state == State.OK:
             job = journal.record(job.id, _success(job, theirs))
         elif job.attempts and self.may_act:
-            job = self._end_submissions(journal, job, theirs, run)
+            job = self._end_submissions(journal, job, theirs, seen)
         if job.verdict:
             return job
         reason = theirs.info if theirs.state == State.ERROR else None
         fallback = f"Galaxy ended the job, in its state {theirs.state}"
         return journal.record(job.id, events.Abandoned(reason=reason or fallback))
 
-    def _end_submissions(self, journal: Journal, job: Job, theirs: Any, run: Run | None) -> Job:
+    def _end_submissions(
+        self, journal: Journal, job: Job, theirs: Any, seen: WatchedAttempt | None
+    ) -> Job:
         """Galaxy stops the submission whose id it has stored. Any other is ours to stop."""
         attempt = job.attempts[-1]
         runner = internals.runners(self.app).get(theirs.job_runner_name)
         # A job that its runner failed with the token in hand was never sent.
-        unsent = run and run.token == attempt.token and theirs.state == State.ERROR
+        unsent = seen and seen.token == attempt.token and theirs.state == State.ERROR
         token = attempt.token if attempt.in_doubt and not unsent else None
         if token and hasattr(runner, "lifecycle_find"):
             with internals.wrapper_of_ended(self.app, theirs) as wrapper:
@@ -106,16 +110,18 @@ class Settler:
         for due in job.due(journal.now()):
             if not isinstance(due, Release):
                 continue
-            debt: dict[str, Any] = {"attempt": due.attempt, "resource": due.resource}
+            obligation: dict[str, Any] = {"attempt": due.attempt, "resource": due.resource}
             fact: events.Event
             if internals.keeps_files(self.app, theirs):
                 setting = internals.cleanup_setting(self.app, theirs)
-                fact = events.Waived(**debt, why=f"kept, since cleanup_job is {setting}")
+                fact = events.Waived(**obligation, why=f"kept, since cleanup_job is {setting}")
             elif internals.delete_set_aside(self.app, theirs):
-                fact = events.Released(**debt)
+                fact = events.Released(**obligation)
             else:
                 message = "Galaxy could not delete it, and its log says why"
-                fact = events.ReleaseFailed(**debt, try_number=due.try_number, message=message)
+                fact = events.ReleaseFailed(
+                    **obligation, try_number=due.try_number, message=message
+                )
             journal.record(job.id, fact)
 
 
@@ -133,7 +139,7 @@ def _success(job: Job, theirs: Any) -> events.Ending:
     return events.Exited(attempt=job.standing.attempt, ok=True, exit_code=theirs.exit_code)
 
 
-def _observed_end(job: Job, theirs: Any, run: Run | None) -> list[events.Event]:
+def _observed_end(job: Job, theirs: Any, seen: WatchedAttempt | None) -> list[events.Event]:
     number = internals.attempt_number(theirs)
     attempt = job.attempt(number)
     if theirs.state in internals.DELETED:
@@ -146,8 +152,8 @@ def _observed_end(job: Job, theirs: Any, run: Run | None) -> list[events.Event]:
     if theirs.state == State.OK:
         exited = events.Exited(attempt=number, ok=True, exit_code=theirs.exit_code)
         return [exited, events.Succeeded()]
-    if run and run.failed:
-        ending = run.failure()
+    if seen and seen.failed:
+        ending = seen.failure()
     elif theirs.exit_code is not None:
         ending = events.Exited(attempt=number, ok=False, exit_code=theirs.exit_code)
     elif attempt and attempt.may_be_alive:

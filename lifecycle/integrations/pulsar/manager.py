@@ -93,7 +93,7 @@ class JournalledManager(host.Recovering):
         object_store: Any = None,
     ) -> None:
         job_id = os.path.basename(directory.path)
-        with _outliving_the_journal(job_id):
+        with _logging_journal_errors(job_id):
             stager = self._stager(job_id, Direction.IN, was_cancelled)
             with self._rejecting(job_id):
                 moves = transfers.downloads(directory, setup, object_store, stager.redact)
@@ -105,7 +105,7 @@ class JournalledManager(host.Recovering):
 
     def stage_out(self, directory: Any, stock: Any, was_cancelled: Cancelled) -> bool:
         job_id = os.path.basename(directory.path)
-        with _outliving_the_journal(job_id):
+        with _logging_journal_errors(job_id):
             stager = self._stager(job_id, Direction.OUT, was_cancelled)
             ending = self._ending(job_id, stager.redact)
             stager.job = self._journal.record(stager.job.id, _NO_MORE_INPUTS, ending)
@@ -118,7 +118,7 @@ class JournalledManager(host.Recovering):
         job_id = os.path.basename(directory.path)
 
         def execute(action: Callable[[], object], description: str) -> object:
-            with _outliving_the_journal(job_id):
+            with _logging_journal_errors(job_id):
                 move = transfers.upload(directory, action, description, stager.redact)
                 if move.name not in stager.moves:  # it has appeared since they were listed
                     stager.stage([move])
@@ -133,7 +133,7 @@ class JournalledManager(host.Recovering):
             collected = postprocess(directory, transfers.Executor(execute), stager.was_cancelled)
         finally:
             explained = collected or any(map(stager.error, stager.moves.values()))
-            with _outliving_the_journal(job_id):
+            with _logging_journal_errors(job_id):
                 self._journal.record(stager.job.id, _NO_MORE_OUTPUTS if explained else _UNCOLLECTED)
         return bool(collected)
 
@@ -182,14 +182,14 @@ class JournalledManager(host.Recovering):
         return job if job.attempts else self._journal.map(id)
 
     def _report(self, job_id: str, *facts: events.Event) -> None:
-        with _outliving_the_journal(job_id), suppress(FileNotFoundError):  # cleaned away meanwhile
+        with _logging_journal_errors(job_id), suppress(FileNotFoundError):  # cleaned away meanwhile
             self._journal.record(self._job(job_id).id, *facts)
 
     def _cancel(self, job_id: str, cancel: events.CancelRequested) -> None:
         self._running.discard(job_id)
         if not self.manager.job_directory(job_id).contains_file(_MARK):
             return
-        with _outliving_the_journal(job_id), suppress(FileNotFoundError):
+        with _logging_journal_errors(job_id), suppress(FileNotFoundError):
             job = self._journal.record(self._job(job_id).id, cancel)
             # Pulsar watches a job no further once it has killed it.
             if not job.settled:
@@ -216,7 +216,7 @@ class JournalledManager(host.Recovering):
 
 
 @contextmanager
-def _outliving_the_journal(job_id: str) -> Iterator[None]:
+def _logging_journal_errors(job_id: str) -> Iterator[None]:
     try:
         yield
     except LifecycleError as error:

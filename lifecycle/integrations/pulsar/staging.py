@@ -17,7 +17,7 @@ from lifecycle.journal import Journal
 log = logging.getLogger("lifecycle")
 
 CANCEL = CancelRequested(who="Galaxy")
-_LOOK_UP_SECONDS = 0.5  # during a wait, for a cancel or a shutdown
+_CHECK_SECONDS = 0.5  # during a wait, for a cancel or a shutdown
 
 
 @define
@@ -46,8 +46,8 @@ class Stager:
             if due := [action for action in self.job.due(now) if isinstance(action, Stage)]:
                 self._try(due)
             elif wake_at := self.job.wake_at:
-                self.stopping.wait(min((wake_at - now).total_seconds(), _LOOK_UP_SECONDS))
-                self._look_up()
+                self.stopping.wait(min((wake_at - now).total_seconds(), _CHECK_SECONDS))
+                self._check_for_stop()
             else:
                 return
 
@@ -62,7 +62,7 @@ class Stager:
 
     def _try(self, due: Sequence[Stage]) -> None:
         for stage in due:
-            self._look_up()
+            self._check_for_stop()
             if self.job.cancel or self.job.verdict:
                 return
             fact = try_once(stage, self.moves.get(stage.file), self.redact)
@@ -73,7 +73,7 @@ class Stager:
                     "job %s: %s: try %d: %s", self.job.id, fact.file, fact.try_number, fact.message
                 )
 
-    def _look_up(self) -> None:
+    def _check_for_stop(self) -> None:
         # Python waits for staging threads before Pulsar hears of the shutdown.
         if self.stopping.is_set() or not threading.main_thread().is_alive():
             # This ends the thread alone, with nothing reported: the next start takes the job up.

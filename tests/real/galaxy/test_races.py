@@ -8,7 +8,7 @@ from galaxy.jobs.mapper import JobNotReadyException
 
 from lifecycle import Journal, Policy, events
 from lifecycle.integrations.galaxy import placement
-from lifecycle.integrations.galaxy.attempt import Run, Subject
+from lifecycle.integrations.galaxy.attempt import JobKey, WatchedAttempt
 from lifecycle.integrations.galaxy.governor import Governor
 from lifecycle.integrations.galaxy.observer import Observer
 
@@ -16,10 +16,10 @@ from lifecycle.integrations.galaxy.observer import Observer
 def test_galaxys_resubmission_of_a_cancelled_job_does_not_reopen_its_log():
     with Journal.open("memory:") as journal:
         observer = Observer(SimpleNamespace(defer=lambda work: work(journal)), None)
-        run = Run(Subject("4", "hog", {"galaxy_created": "once"}), 1)
-        observer.report(run, events.Started(attempt=1))
+        seen = WatchedAttempt(JobKey("4", "hog", {"galaxy_created": "once"}), 1)
+        observer.report(seen, events.Started(attempt=1))
         journal.record("4", events.CancelRequested(), events.Stopped(attempt=1), events.Cancelled())
-        observer.report(run, run.failure(), events.RetryScheduled(attempt=1, cause="unknown"))
+        observer.report(seen, seen.failure(), events.RetryScheduled(attempt=1, cause="unknown"))
         assert journal.get("4").settled
 
 
@@ -43,7 +43,9 @@ def test_computed_rules_outlast_a_restart_while_observing_and_then_adoption():
         theirs = SimpleNamespace(id=4, tool_id="hog", user_id=1, create_time=then, state_history=[])
         theirs.job_runner_external_id, theirs.state = external_id, "queued"
         made = JobDestination(id="made", runner="cli", resubmit=resubmit)
-        return SimpleNamespace(get_job=lambda: theirs, job_destination=made, lifecycle_run=object())
+        return SimpleNamespace(
+            get_job=lambda: theirs, job_destination=made, lifecycle_attempt=object()
+        )
 
     then = datetime.now(UTC)
     with Journal.open("memory:") as journal:

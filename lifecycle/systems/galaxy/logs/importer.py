@@ -9,8 +9,8 @@ from lifecycle.importers.history import History
 from lifecycle.importers.inputs import Input
 from lifecycle.importers.remarks import NotUnderstood, Remarks
 from lifecycle.importers.times import moment
-from lifecycle.systems.galaxy.logs.job import News, history_of
-from lifecycle.systems.galaxy.logs.messages import Said, tpv_request, understand
+from lifecycle.systems.galaxy.logs.job import Record, history_of
+from lifecycle.systems.galaxy.logs.messages import Kind, tpv_request, understand
 
 # It is searched for, since journalctl and docker put their own words first.
 _HEAD = re.compile(
@@ -29,10 +29,10 @@ class Galaxy:
     advice = "Give the job handlers' logs, written at the level DEBUG, which is Galaxy's default."
 
     def __init__(self) -> None:
-        self._news: dict[str, list[News]] = {}
+        self._records: dict[str, list[Record]] = {}
 
     def __len__(self) -> int:
-        return len(self._news)
+        return len(self._records)
 
     @staticmethod
     def recognises(lines: list[str]) -> bool:
@@ -40,7 +40,7 @@ class Galaxy:
         return any(head and head[1].startswith(("galaxy", "tpv")) for head in heads)
 
     def read(self, source: Input, remarks: Remarks) -> None:
-        file = _File(self._news, remarks)
+        file = _File(self._records, remarks)
         for number, line in source.lines():
             try:
                 file.take(number, line)
@@ -50,22 +50,22 @@ class Galaxy:
             remarks.note("it has no DEBUG lines, and only those say that a job has finished.")
 
     def histories(self) -> Iterator[History]:
-        for id in list(self._news):
+        for id in list(self._records):
             # Files may overlap, and a job may pass from one handler to another.
-            news = sorted(dict.fromkeys(self._news.pop(id)), key=attrgetter("at"))
-            yield history_of(id, news)
+            records = sorted(dict.fromkeys(self._records.pop(id)), key=attrgetter("at"))
+            yield history_of(id, records)
 
 
 class _File:
     """Ties the lines that name no job to one that does, by thread or by the scheduler's id."""
 
-    def __init__(self, news: dict[str, list[News]], remarks: Remarks) -> None:
-        self._news = news
+    def __init__(self, records: dict[str, list[Record]], remarks: Remarks) -> None:
+        self._records = records
         self._remarks = remarks
         self._rankings: dict[str, tuple[str, ...]] = {}  # by process and thread
         self._failed: dict[str, str] = {}  # jobs whose state the CLI runner will ask for, by its id
-        self._may_go_on = False  # the last record may have more lines
-        self._refused: list[News] | None = None  # the news that ends in a complaint's traceback
+        self._may_go_on = False  # the last line may have more lines
+        self._refused: list[Record] | None = None  # the records that end in a complaint's traceback
         self._broken_rule = 0  # the line that a rule's traceback follows
         self.has_debug = False
 
@@ -85,23 +85,23 @@ class _File:
             self._rankings[thread] = ranking
         elif state := _SCHEDULER_STATE.match(message):
             if job := self._failed.pop(state[1], None):
-                self._news[job].append(News(at, Said.STATE, state[1], (state[2],)))
+                self._records[job].append(Record(at, Kind.STATE, state[1], (state[2],)))
         elif understood := understand(message):
-            job, external_id, said, details = understood
-            self._add(job, News(at, said, external_id, details), thread)
-            self._may_go_on = level not in ("DEBUG", "INFO") or said is Said.SPECIFIED
+            job, external_id, kind, details = understood
+            self._add(job, Record(at, kind, external_id, details), thread)
+            self._may_go_on = level not in ("DEBUG", "INFO") or kind is Kind.SPECIFIED
 
-    def _add(self, job: str, news: News, thread: str) -> None:
-        known = self._news.setdefault(job, [])
-        if news.said is Said.MAPPED:
-            news = news._replace(details=news.details + self._rankings.pop(thread, ()))
+    def _add(self, job: str, record: Record, thread: str) -> None:
+        known = self._records.setdefault(job, [])
+        if record.kind is Kind.MAPPED:
+            record = record._replace(details=record.details + self._rankings.pop(thread, ()))
             # A job that waits is mapped again every second, and only the last time counts.
-            if known and known[-1].said is Said.MAPPED and known[-1].at <= news.at:
+            if known and known[-1].kind is Kind.MAPPED and known[-1].at <= record.at:
                 known.pop()
-        known.append(news)
-        if news.said is Said.LEFT_FAILED and news.external_id:
-            self._failed[news.external_id] = job
-        if news.said is Said.COMPLAINED:
+        known.append(record)
+        if record.kind is Kind.LEFT_FAILED and record.external_id:
+            self._failed[record.external_id] = job
+        if record.kind is Kind.COMPLAINED:
             self._refused = known
 
     def _continue(self, line: str) -> None:

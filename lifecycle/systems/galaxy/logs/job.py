@@ -14,30 +14,30 @@ from lifecycle.core.vocabulary import Cause
 from lifecycle.importers.history import At, History, Run
 from lifecycle.systems import slurm
 from lifecycle.systems.galaxy.job_conf.native import read_resources
-from lifecycle.systems.galaxy.logs.messages import Said
+from lifecycle.systems.galaxy.logs.messages import Kind
 
-_Kind = tuple[type[e.Ending], dict[str, Any]]
+_Ending = tuple[type[e.Ending], dict[str, Any]]
 
-_TOOL_ERROR: _Kind = e.Exited, {"ok": False}
-_UNKNOWN: _Kind = e.Aborted, {"cause": Cause.UNKNOWN}
-_ENDINGS: dict[Said, _Kind] = {
-    Said.OUT_OF_MEMORY: (e.OutOfMemory, {}),
-    Said.OUT_OF_TIME: (e.WalltimeExceeded, {}),
-    Said.NODE_FAILED: (e.Aborted, {"cause": Cause.NODE_LOST}),
+_TOOL_ERROR: _Ending = e.Exited, {"ok": False}
+_UNKNOWN: _Ending = e.Aborted, {"cause": Cause.UNKNOWN}
+_ENDINGS: dict[Kind, _Ending] = {
+    Kind.OUT_OF_MEMORY: (e.OutOfMemory, {}),
+    Kind.OUT_OF_TIME: (e.WalltimeExceeded, {}),
+    Kind.NODE_FAILED: (e.Aborted, {"cause": Cause.NODE_LOST}),
 }
-_RESUBMITTED_FOR: dict[str, _Kind] = {
-    "it reached the walltime": _ENDINGS[Said.OUT_OF_TIME],
-    "it exceeded the tool's time limit": _ENDINGS[Said.OUT_OF_TIME],
-    "it exceeded the amount of allocated memory": _ENDINGS[Said.OUT_OF_MEMORY],
+_RESUBMITTED_FOR: dict[str, _Ending] = {
+    "it reached the walltime": _ENDINGS[Kind.OUT_OF_TIME],
+    "it exceeded the tool's time limit": _ENDINGS[Kind.OUT_OF_TIME],
+    "it exceeded the amount of allocated memory": _ENDINGS[Kind.OUT_OF_MEMORY],
     "it encountered a tool detected error condition": _TOOL_ERROR,
 }
-_BEFORE_AN_ATTEMPT = (Said.CREATED, Said.MAPPED, Said.PERSISTED, Said.STOPPED, Said.UNRUNNABLE)
-_BEGINNINGS = (Said.DISPATCHED, Said.SUBMITTING, Said.SPECIFIED, Said.SUBMITTED)
+_BEFORE_AN_ATTEMPT = (Kind.CREATED, Kind.MAPPED, Kind.PERSISTED, Kind.STOPPED, Kind.UNRUNNABLE)
+_BEGINNINGS = (Kind.DISPATCHED, Kind.SUBMITTING, Kind.SPECIFIED, Kind.SUBMITTED)
 
 
-class News(NamedTuple):
+class Record(NamedTuple):
     at: datetime
-    said: Said
+    kind: Kind
     external_id: str | None
     details: tuple[str, ...]
 
@@ -60,7 +60,7 @@ class _Attempt:
     retried: bool = False
     retried_to: str | None = None
 
-    def end(self, at: datetime, kind: _Kind, message: str | None = None) -> None:
+    def end(self, at: datetime, kind: _Ending, message: str | None = None) -> None:
         """Record an ending. It replaces only one that gave no cause."""
         if self.ending is None or self.ending.outcome is Cause.UNKNOWN:
             self.ending = kind[0](attempt=self.number, message=message, **kind[1])
@@ -104,43 +104,43 @@ class _Job:
         self.cancelled = False
         self._next: tuple[str, ...] = ()  # where the next attempt goes, with what TPV said
 
-    def take(self, news: News) -> None:
+    def take(self, record: Record) -> None:
         # A cancel can race the failure handler, which then announces a resubmission in vain.
-        if self.cancelled and news.said is not Said.CREATED:
+        if self.cancelled and record.kind is not Kind.CREATED:
             return
-        if news.said in _BEFORE_AN_ATTEMPT:
-            self._of_the_job(news)
-        elif attempt := self._attempt_for(news):
-            self._of_the_attempt(attempt, news)
+        if record.kind in _BEFORE_AN_ATTEMPT:
+            self._of_the_job(record)
+        elif attempt := self._attempt_for(record):
+            self._of_the_attempt(attempt, record)
 
     def _live(self) -> _Attempt | None:
         return self.attempts[-1] if self.attempts and not self.attempts[-1].ending else None
 
-    def _of_the_job(self, news: News) -> None:
-        at, said, _, details = news
+    def _of_the_job(self, record: Record) -> None:
+        at, kind, _, details = record
         live = self._live()
-        if said is Said.CREATED:
+        if kind is Kind.CREATED:
             self.tool, self.created_at = details[0], at
-        elif said is Said.PERSISTED and live:  # older releases log it for every attempt
+        elif kind is Kind.PERSISTED and live:  # older releases log it for every attempt
             live.destination = live.destination or details[0]
-        elif said is Said.MAPPED or (said is Said.PERSISTED and self._next[:1] != details):
+        elif kind is Kind.MAPPED or (kind is Kind.PERSISTED and self._next[:1] != details):
             self._next = details
-        elif said is Said.STOPPED and live:
+        elif kind is Kind.STOPPED and live:
             self.cancelled = True
             live.end(at, (e.Stopped, {}), "stopped in Galaxy")
-        elif said is Said.STOPPED and (not self.attempts or self.attempts[-1].retried):
+        elif kind is Kind.STOPPED and (not self.attempts or self.attempts[-1].retried):
             self.cancelled = True
             self.verdict = at, e.Cancelled(reason="cancelled: stopped in Galaxy as it waited")
-        elif said is Said.UNRUNNABLE:
+        elif kind is Kind.UNRUNNABLE:
             self.verdict = at, e.Failed(reason=f"Galaxy could not run it: {details[0]}")
 
-    def _attempt_for(self, news: News) -> _Attempt | None:
+    def _attempt_for(self, record: Record) -> _Attempt | None:
         last = self.attempts[-1] if self.attempts else None
-        id = news.details[0] if news.said is Said.SUBMITTED else news.external_id
+        id = record.details[0] if record.kind is Kind.SUBMITTED else record.external_id
         if last and id and last.external_id not in (None, id):
             earlier = any(id == attempt.external_id for attempt in self.attempts[-10:])
             return None if earlier else self._open(id)
-        begins = news.said in _BEGINNINGS and not (id and last and id == last.external_id)
+        begins = record.kind in _BEGINNINGS and not (id and last and id == last.external_id)
         if last is None or (begins and (last.ending or last.external_id)):
             return self._open(id)
         last.external_id = last.external_id or id
@@ -157,65 +157,65 @@ class _Job:
         if self._next:
             attempt.destination, attempt.tpv, self._next = self._next[0], self._next[1:], ()
 
-    def _of_the_attempt(self, attempt: _Attempt, news: News) -> None:
-        at, said, _, details = news
-        match said:
-            case Said.DISPATCHED:
+    def _of_the_attempt(self, attempt: _Attempt, record: Record) -> None:
+        at, kind, _, details = record
+        match kind:
+            case Kind.DISPATCHED:
                 self._place(attempt)
                 attempt.runner, attempt.mapped_at = details[0], attempt.mapped_at or at
-            case Said.SUBMITTING:
+            case Kind.SUBMITTING:
                 attempt.sent = True
-            case Said.SPECIFIED:
+            case Kind.SPECIFIED:
                 attempt.specification = details[0].strip()
-            case Said.SUBMITTED:
+            case Kind.SUBMITTED:
                 attempt.submitted_at = attempt.submitted_at or at
-            case Said.COMPLAINED:
+            case Kind.COMPLAINED:
                 attempt.complaint = details[0] or attempt.complaint
-            case Said.REJECTED:
+            case Kind.REJECTED:
                 attempt.end(at, (e.Aborted, {"cause": Cause.REJECTED}), attempt.complaint)
-            case Said.RUNNING | Said.ALIVE | Said.LEFT:
+            case Kind.RUNNING | Kind.ALIVE | Kind.LEFT:
                 if (
                     attempt.ending
                     and attempt.ending.outcome is Cause.UNKNOWN
                     and not attempt.retried
                 ):
                     attempt.ending = attempt.ended_at = None  # Galaxy has thought again
-                if said is Said.RUNNING:
+                if kind is Kind.RUNNING:
                     attempt.started_at = attempt.started_at or at
-                if said is Said.LEFT:
+                if kind is Kind.LEFT:
                     attempt.ended_at = attempt.ended_at or at
-            case Said.LEFT_FAILED:
+            case Kind.LEFT_FAILED:
                 attempt.end(at, _UNKNOWN, "the scheduler said that it failed")
-            case Said.STATE:
+            case Kind.STATE:
                 ending = slurm.ending(slurm.Row(details[0].upper()), attempt=attempt.number)
                 if ending and not (isinstance(ending, e.Exited) and ending.exit_code == 0):
                     attempt.ending, attempt.ended_at = ending, attempt.ended_at or at
-            case Said.OUT_OF_MEMORY | Said.OUT_OF_TIME | Said.NODE_FAILED:
+            case Kind.OUT_OF_MEMORY | Kind.OUT_OF_TIME | Kind.NODE_FAILED:
                 if attempt.ending and not attempt.retried:
                     attempt.ending = None  # Galaxy has looked closer than the scheduler's state
-                attempt.end(at, _ENDINGS[said], details[0])
-                if said is Said.NODE_FAILED:  # the Slurm runner sends it again, with no rule
+                attempt.end(at, _ENDINGS[kind], details[0])
+                if kind is Kind.NODE_FAILED:  # the Slurm runner sends it again, with no rule
                     attempt.retried, self._next = True, (attempt.destination,)
-            case Said.RESUBMITTED:
+            case Kind.RESUBMITTED:
                 to, why, attempt.destination = details
                 attempt.end(at, _RESUBMITTED_FOR.get(why, _UNKNOWN), f"Galaxy says that {why}")
                 attempt.retried, attempt.retried_to, self._next = True, to, (to,)
-            case Said.OUTPUTS_FAILED:
+            case Kind.OUTPUTS_FAILED:
                 attempt.end(at, _TOOL_ERROR, "Galaxy set its outputs to the state error")
-            case Said.FINISHED if attempt.ending is None:
+            case Kind.FINISHED if attempt.ending is None:
                 attempt.end(at, (e.Exited, {"ok": True}))
-            case Said.KILLED_BY_RESTART:
+            case Kind.KILLED_BY_RESTART:
                 attempt.end(at, (e.Aborted, {}), "Galaxy restarted, and cannot recover a local job")
-            case Said.ID_LOST if attempt.sent:
+            case Kind.ID_LOST if attempt.sent:
                 why = "Galaxy restarted before it had the scheduler's id; the job may have run"
                 attempt.end(at, _UNKNOWN, why)
                 attempt.retried, self._next = True, (attempt.destination,)
 
 
-def history_of(id: str, news: Sequence[News]) -> History:
+def history_of(id: str, records: Sequence[Record]) -> History:
     job = _Job()
-    for item in news:
-        job.take(item)
+    for record in records:
+        job.take(record)
     # TPV's entity is named by the tool, or by the pattern or the default that it fell under.
     named = (attempt.tpv[0] for attempt in job.attempts if attempt.tpv)
     tool = job.tool or next((name for name in named if name != "default" and "*" not in name), "")

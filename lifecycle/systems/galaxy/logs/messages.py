@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 
-class Said(Enum):
+class Kind(Enum):
     CREATED = auto()  # tool
     MAPPED = auto()  # destination, and then TPV's tool, cores, GB and GPUs
     PERSISTED = auto()  # destination
@@ -34,49 +34,49 @@ class Said(Enum):
 # Each follows "(JOB) " or "(JOB/SCHEDULER_ID) ". "Terminated at user's request" is left out, since
 # the CLI runner says that of every job that the scheduler ends.
 _TAGGED = [
-    (Said.MAPPED, r"Mapped job to destination id: (.+)"),
-    (Said.PERSISTED, r"Persisting job destination \(destination id: (.+)\)"),
-    (Said.DISPATCHED, r"Dispatching to (\S+) runner"),
-    (Said.SUBMITTING, r"submitting file"),
-    (Said.SPECIFIED, r"native specification is: (.*)"),
-    (Said.SUBMITTED, r"queued (?:with identifier:|as|in \S+ queue as) (\S+)"),
-    (Said.COMPLAINED, r"Execute returned a 0 exit code .{0,100}? stderr is (.*)"),
-    (Said.COMPLAINED, r"(?:submission failed \(stderr\):|pbs_submit failed \(try .{1,9}\),) (.*)"),
-    (Said.COMPLAINED, r"drmaa\.Session\.runJob\(\) failed(?:, will retry: | unconditionally)(.*)"),
-    (Said.REJECTED, r"submission did not return a job identifier|All attempts to submit job fail"),
-    (Said.RUNNING, r"state change: (?:from \S+ to (?i:\S*running)|job is running)"),
-    (Said.RUNNING, r"executing job script|job is now running|PBS job state changed from \S+ to R"),
-    (Said.LEFT, r"state change: (?:from \S+ to (?i:\S*ok)$|job finished normally)"),
-    (Said.LEFT, r"job has completed|PBS job has (?:completed|left queue)"),
-    (Said.LEFT, r"(?:Job not found|SLURM reported job success), assuming"),
-    (Said.LEFT_FAILED, r"state change: (?:from \S+ to (?i:\S*error)|job finished, but failed)"),
-    (Said.LEFT_FAILED, r"job failed$|PBS job failed|job will now be errored"),
-    (Said.ALIVE, r"state change: |is still in |Job was reported by drmaa as terminal"),
-    (Said.STATE, r"Job failed due to unknown reasons, job state in SLURM was: (\S+)"),
-    (Said.STATE, r"Job was (cancelled) via SLURM"),
-    (Said.OUT_OF_MEMORY, r"(Job hit memory limit.*)"),
-    (Said.OUT_OF_TIME, r"(Job hit walltime|Job runtime .{1,40} has exceeded the [^,]*)"),
-    (Said.NODE_FAILED, r"(Job failed due to node failure)"),
+    (Kind.MAPPED, r"Mapped job to destination id: (.+)"),
+    (Kind.PERSISTED, r"Persisting job destination \(destination id: (.+)\)"),
+    (Kind.DISPATCHED, r"Dispatching to (\S+) runner"),
+    (Kind.SUBMITTING, r"submitting file"),
+    (Kind.SPECIFIED, r"native specification is: (.*)"),
+    (Kind.SUBMITTED, r"queued (?:with identifier:|as|in \S+ queue as) (\S+)"),
+    (Kind.COMPLAINED, r"Execute returned a 0 exit code .{0,100}? stderr is (.*)"),
+    (Kind.COMPLAINED, r"(?:submission failed \(stderr\):|pbs_submit failed \(try .{1,9}\),) (.*)"),
+    (Kind.COMPLAINED, r"drmaa\.Session\.runJob\(\) failed(?:, will retry: | unconditionally)(.*)"),
+    (Kind.REJECTED, r"submission did not return a job identifier|All attempts to submit job fail"),
+    (Kind.RUNNING, r"state change: (?:from \S+ to (?i:\S*running)|job is running)"),
+    (Kind.RUNNING, r"executing job script|job is now running|PBS job state changed from \S+ to R"),
+    (Kind.LEFT, r"state change: (?:from \S+ to (?i:\S*ok)$|job finished normally)"),
+    (Kind.LEFT, r"job has completed|PBS job has (?:completed|left queue)"),
+    (Kind.LEFT, r"(?:Job not found|SLURM reported job success), assuming"),
+    (Kind.LEFT_FAILED, r"state change: (?:from \S+ to (?i:\S*error)|job finished, but failed)"),
+    (Kind.LEFT_FAILED, r"job failed$|PBS job failed|job will now be errored"),
+    (Kind.ALIVE, r"state change: |is still in |Job was reported by drmaa as terminal"),
+    (Kind.STATE, r"Job failed due to unknown reasons, job state in SLURM was: (\S+)"),
+    (Kind.STATE, r"Job was (cancelled) via SLURM"),
+    (Kind.OUT_OF_MEMORY, r"(Job hit memory limit.*)"),
+    (Kind.OUT_OF_TIME, r"(Job hit walltime|Job runtime .{1,40} has exceeded the [^,]*)"),
+    (Kind.NODE_FAILED, r"(Job failed due to node failure)"),
     (
-        Said.RESUBMITTED,
+        Kind.RESUBMITTED,
         r"Job will be resubmitted to '([^']*)' because (.{1,80}?) at the '(.*)' destination",
     ),
-    (Said.OUTPUTS_FAILED, r"setting dataset \S+ state to ERROR"),
-    (Said.STOPPED, r"Job deleted(?:/stopped)? by (?:user|admin) (?:while|before)"),
-    (Said.ID_LOST, r"Job runner assigned but no external ID recorded"),
-    (Said.UNRUNNABLE, r"Job unable to run: (.*)"),
-    (Said.UNRUNNABLE, r"(Tool '.*' removed from tool config)"),
+    (Kind.OUTPUTS_FAILED, r"setting dataset \S+ state to ERROR"),
+    (Kind.STOPPED, r"Job deleted(?:/stopped)? by (?:user|admin) (?:while|before)"),
+    (Kind.ID_LOST, r"Job runner assigned but no external ID recorded"),
+    (Kind.UNRUNNABLE, r"Job unable to run: (.*)"),
+    (Kind.UNRUNNABLE, r"(Tool '.*' removed from tool config)"),
 ]
 _UNTAGGED = [
-    (Said.CREATED, r"\(Job\[id=(\d+),tool_id=([^\]]*)\]\) Handler "),
-    (Said.FINISHED, r"job_wrapper\.finish for job (\d+) executed"),
-    (Said.FINISHED, r"job (\d+) ended \(finish"),
-    (Said.STOPPED, r"[Ss]topping job (\d+) in \S+ runner"),
-    (Said.KILLED_BY_RESTART, r"recovering job (\d+) in local runner"),
+    (Kind.CREATED, r"\(Job\[id=(\d+),tool_id=([^\]]*)\]\) Handler "),
+    (Kind.FINISHED, r"job_wrapper\.finish for job (\d+) executed"),
+    (Kind.FINISHED, r"job (\d+) ended \(finish"),
+    (Kind.STOPPED, r"[Ss]topping job (\d+) in \S+ runner"),
+    (Kind.KILLED_BY_RESTART, r"recovering job (\d+) in local runner"),
 ]
 _TAG = re.compile(r"\((\d{1,20})(?:/([^\s)]{1,200}))?\) ")
-_TAGGED_PATTERNS = [(said, re.compile(pattern)) for said, pattern in _TAGGED]
-_UNTAGGED_PATTERNS = [(said, re.compile(pattern)) for said, pattern in _UNTAGGED]
+_TAGGED_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _TAGGED]
+_UNTAGGED_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _UNTAGGED]
 
 # TPV 2 separates an entity's fields by commas, and TPV 3 by spaces.
 _TPV_TOOL = re.compile(r"\bid='?([^\s',]+)")
@@ -86,16 +86,16 @@ _TPV_AMOUNTS = [
 ]
 
 
-def understand(message: str) -> tuple[str, str | None, Said, tuple[str, ...]] | None:
-    """Return the job, the scheduler's id, what is said and its details, if it is news."""
+def understand(message: str) -> tuple[str, str | None, Kind, tuple[str, ...]] | None:
+    """Return the job, the scheduler's id, what is said and its details, if it tells of a job."""
     if tag := _TAG.match(message):
-        for said, pattern in _TAGGED_PATTERNS:
+        for kind, pattern in _TAGGED_PATTERNS:
             if match := pattern.match(message, tag.end()):
-                return tag[1], None if tag[2] == "None" else tag[2], said, match.groups()
+                return tag[1], None if tag[2] == "None" else tag[2], kind, match.groups()
         return None
-    for said, pattern in _UNTAGGED_PATTERNS:
+    for kind, pattern in _UNTAGGED_PATTERNS:
         if match := pattern.match(message):
-            return match[1], None, said, match.groups()[1:]
+            return match[1], None, kind, match.groups()[1:]
     return None
 
 
