@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from lifecycle.systems.slurm.runner import commands, runner, watch
+from lifecycle.runners.batch import commands, runner, watch
 from tests.slurm.site import Site
 
 

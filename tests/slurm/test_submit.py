@@ -9,9 +9,9 @@ from attrs import evolve
 
 from lifecycle import actions, events
 from lifecycle.core.policy import Policy
-from lifecycle.systems.slurm.runner import commands
-from lifecycle.systems.slurm.runner.commands import SlurmError
-from lifecycle.systems.slurm.runner.wrapper import NOT_STARTED, read_result, read_stderr
+from lifecycle.runners.batch import commands
+from lifecycle.runners.batch.commands import SlurmError
+from lifecycle.runners.batch.wrapper import NOT_STARTED, read_result, read_stderr
 
 HOSTILE = "a b,c=d'\"\\ $(touch pwned) `touch pwned`; *\r\n#SBATCH --hold\nü"
 FAILED = "sbatch: error: Batch job submission failed: "

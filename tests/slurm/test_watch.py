@@ -4,9 +4,9 @@ import pytest
 from attrs import evolve
 
 from lifecycle import actions, events
-from lifecycle.systems.slurm.runner.commands import SlurmError
-from lifecycle.systems.slurm.runner.watch import LAG_SECONDS
-from lifecycle.systems.slurm.runner.wrapper import NOT_STARTED
+from lifecycle.runners.batch.commands import SlurmError
+from lifecycle.runners.batch.watch import LAG_SECONDS
+from lifecycle.runners.batch.wrapper import NOT_STARTED
 from tests.slurm.site import NO_ACCOUNTS
 
 DATABASE_DOWN = "sacct: error: Problem talking to the database: Connection refused"

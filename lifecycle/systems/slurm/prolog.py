@@ -15,9 +15,9 @@ from lifecycle.core.vocabulary import Cause
 from lifecycle.hooks.node import Node, Refusal, requeue, this_boot, verdict
 from lifecycle.hooks.settings import Moment
 from lifecycle.hooks.spool import Record, Visit
+from lifecycle.runners.batch.commands import Commands, CutShort, NotCalled, SlurmError
 from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, parse_seconds
-from lifecycle.systems.slurm.runner.commands import Commands, CutShort, NotCalled, SlurmError
-from lifecycle.systems.slurm.runner.queries import exit_code_of, records_by_id
+from lifecycle.systems.slurm.queries import exit_code_of, records_by_id
 
 _COLUMNS = "JobID:|,State:|,RestartCnt:|,exit_code:|,DerivedEC:|,TimeUsed:|,NodeList:"
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD")

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.units import MIB, Size
+from lifecycle.runners.batch.commands import Commands, SlurmError
 from lifecycle.systems.slurm import parse_memory, parse_seconds
-from lifecycle.systems.slurm.runner.commands import Commands, SlurmError
 from lifecycle.systems.slurm.runner.nodes import Group, read_groups
 
 Settings = Mapping[str, str]

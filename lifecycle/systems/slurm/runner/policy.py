@@ -11,7 +11,7 @@ from lifecycle.core.errors import LifecycleError
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.templates import escape
-from lifecycle.systems.slurm.runner.commands import Commands, SlurmError
+from lifecycle.runners.batch.commands import Commands, SlurmError
 from lifecycle.systems.slurm.runner.partitions import Cluster, Partition, least, read_cluster
 
 RUNNER = "slurm"

@@ -14,14 +14,15 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination
 from lifecycle.runners.attempt_files import AttemptFiles
-from lifecycle.systems.slurm.runner import request, wrapper
-from lifecycle.systems.slurm.runner.commands import (
+from lifecycle.runners.batch import wrapper
+from lifecycle.runners.batch.commands import (
     Commands,
     CutShort,
     NotCalled,
     SlurmError,
     inherited_environment,
 )
+from lifecycle.systems.slurm.runner import request
 
 
 class Failure(Enum):

@@ -13,11 +13,12 @@ from lifecycle.core.events import Aborted, Fact, NotSubmitted, Submitted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
 from lifecycle.runners.attempt_files import WorkDirectory
-from lifecycle.systems.slurm.runner import nodes, queries
-from lifecycle.systems.slurm.runner.commands import Commands, NotInstalled, SlurmError
+from lifecycle.runners.batch.commands import Commands, NotInstalled, SlurmError
+from lifecycle.runners.batch.watch import Watcher, tokens_of
+from lifecycle.systems.slurm import queries
+from lifecycle.systems.slurm.runner import nodes
 from lifecycle.systems.slurm.runner.policy import RUNNER
 from lifecycle.systems.slurm.runner.sbatch import Failure, Submission, failure, job_name
-from lifecycle.systems.slurm.runner.watch import Watcher, tokens_of
 
 _NODES_FRESH_SECONDS = 10
 

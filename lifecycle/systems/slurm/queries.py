@@ -10,9 +10,9 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from lifecycle.runners.batch.commands import Commands, NotInstalled, SlurmError
 from lifecycle.systems.slurm import Row, is_over, parse_memory, parse_seconds, state_name
 from lifecycle.systems.slurm.fields import NO_NODES
-from lifecycle.systems.slurm.runner.commands import Commands, NotInstalled, SlurmError
 
 # The list of ids is one argument, and Linux allows that 128 KiB.
 MAX_IDS = 11_000

@@ -29,12 +29,12 @@ from lifecycle.core.events import (
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.runners.attempt_files import AttemptFiles
-from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over
+from lifecycle.runners.batch import wrapper
+from lifecycle.runners.batch.commands import Commands, SlurmError
+from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, queries
 from lifecycle.systems.slurm.endings import state_in_output
 from lifecycle.systems.slurm.pending import why_pending
-from lifecycle.systems.slurm.runner import queries, wrapper
-from lifecycle.systems.slurm.runner.commands import Commands, SlurmError
-from lifecycle.systems.slurm.runner.queries import Listed, Record
+from lifecycle.systems.slurm.queries import Listed, Record
 
 # How long the accounts, or a shared file system, may take to catch up with the controller.
 LAG_SECONDS = 60

@@ -1,0 +1,1 @@
+"""What the runner of any batch scheduler needs: tokens, the wrapper script and polling."""
