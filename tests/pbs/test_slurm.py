@@ -21,8 +21,10 @@ class Slurmd:
             (self.site.root / name).chmod(0o755)
 
     def lists(self, state, restarts=0, nodes="n1"):
-        other_task = "echo '42|RUNNING|0|0|0|0:05|n1'"
-        self.answers(squeue=f"{other_task}; echo '41|{state}|{restarts}|0|0|0:05|{nodes}'")
+        other_task = "echo '42|RUNNING|None|0|0|0:05|9:00|n1|0|wrf'"
+        self.answers(
+            squeue=f"{other_task}; echo '41|{state}|None|0|0|0:05|9:00|{nodes}|{restarts}|wrf'"
+        )
 
     def runs(self, event, **more):
         env = {"PATH": str(self.site.root), "SLURMD_NODENAME": "n1", **more}
@@ -90,7 +92,7 @@ def test_the_accounts_tell_of_a_forgotten_job(site, slurmd, row, outcome):
     slurmd.runs("prolog")
     slurmd.answers(squeue=FORGOTTEN)
     if row:
-        slurmd.answers(sacct=f"echo '41|{row}||1G|1|1|00:05:00|00:05:00|00:00:01|wrf'")
+        slurmd.answers(sacct=f"echo '41|{row}||||1G|1|1||00:05:00|00:05:00|00:00:01|wrf'")
     slurmd.runs("sweep")
     job = site.job("41.lab")
     assert (job.settled, job.attempts[0].outcome, site.spooled()) == (True, outcome, [])

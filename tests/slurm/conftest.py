@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from lifecycle.runners.batch import commands, runner, watch
+from lifecycle.runners.batch import watch
+from lifecycle.systems.slurm.runner import cluster, commands
 from tests.slurm.site import Site
 
 
@@ -10,7 +11,7 @@ from tests.slurm.site import Site
 def site(tmp_path, monkeypatch):
     site = Site(tmp_path)
     monkeypatch.setenv("PATH", f"{site.slurm.directory}:{os.defpath}")
-    for module in (commands, runner, watch):
+    for module in (cluster, commands, watch):
         monkeypatch.setattr(module, "monotonic", lambda: site.seconds)
     with site.journal:
         yield site

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from itertools import takewhile
 from pathlib import Path
 
 from lifecycle import Journal, actions
@@ -35,7 +36,8 @@ class StandIn:
         return calls
 
     def arguments(self, name):
-        return self._list(f"{name}.arguments")
+        """Return the command's arguments, up to a script."""
+        return list(takewhile(lambda it: it[0] != "/", self._list(f"{name}.arguments")))
 
     def variables(self, file):
         return dict(item.split("=", 1) for item in self._list(file))
@@ -103,9 +105,9 @@ class Site:
 
     def queued(self, state, *, id=7, reason="None", status=0, nodes="n1", name=None):
         """Return a line of squeue."""
-        return f"{id}|{state}|{reason}|{status}|0|0:05|10:00|{nodes}|{name or self.name()}"
+        return f"{id}|{state}|{reason}|{status}|0|0:05|10:00|{nodes}|0|{name or self.name()}"
 
     def accounted(self, state, *, id=7, code="0:0", peak="", name=None):
         """Return a line of sacct."""
         times = "00:00:05|00:10:00|00:03.120"
-        return f"{id}|{state}|{code}|n1|{peak}|64M|1|1|{times}|{name or self.name()}"
+        return f"{id}|{state}|{code}|n1|{peak}|1||64M|1|1||{times}|{name or self.name()}"

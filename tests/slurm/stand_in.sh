@@ -5,9 +5,12 @@ echo "$name" >>"$here/calls"
 printf '%s\0' "$@" >"$here/$name.arguments"
 env -0 >"$here/$name.environ"
 if [ "$name" = sbatch ]; then
-    cat >"$here/script"
-    descriptor=${*: -1}
-    cat <&"${descriptor#--export-file=}" >"$here/exported"
+    for word; do
+        case $word in
+        --export-file=*) cat <&"${word#*=}" >"$here/exported" ;;
+        /*) cp "$word" "$here/script" ;;
+        esac
+    done
 fi
 # scontrol and sacctmgr answer by what they are to show.
 [[ "$*" =~ show\ ([a-z]+) ]] && [ -e "$here/$name-${BASH_REMATCH[1]}.out" ] && name+=-${BASH_REMATCH[1]}

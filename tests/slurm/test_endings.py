@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle.systems.slurm import Row, ending, expand_nodes, parse_memory, parse_seconds
-from lifecycle.systems.slurm.endings import state_in_output
+from lifecycle.systems.slurm.endings import ending_in_output, state_in_output
 from lifecycle.systems.slurm.flags import gpus_in, long_name
 from tests.slurm.site import NO_ACCOUNTS
 
@@ -90,6 +90,12 @@ def test_squeue_and_stderr_tell_nearly_as_much(site):
 def test_slurm_announces_a_kill_in_the_jobs_output(job, state):
     assert state_in_output(TAILS[job], job) == state
     assert state_in_output(TAILS[job], "999") is None
+
+
+@pytest.mark.parametrize("job", ["1010", "1015", "1018", "1023", "1027", "1028", "2001"])
+def test_a_jobs_own_output_is_read_without_its_id(job):
+    assert ending_in_output(TAILS[job], attempt=1).outcome == TRUTH[job, 1]
+    assert ending_in_output("out of memory", attempt=1) is None
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from attrs import evolve
 from lifecycle import actions, events
 from lifecycle.core.policy import Policy
 from lifecycle.runners.batch import commands
-from lifecycle.runners.batch.commands import SlurmError
+from lifecycle.runners.batch.commands import CommandError
 from lifecycle.runners.batch.wrapper import NOT_STARTED, read_result, read_stderr
 
 HOSTILE = "a b,c=d'\"\\ $(touch pwned) `touch pwned`; *\r\n#SBATCH --hold\nü"
@@ -183,7 +183,7 @@ def test_a_refusal_has_slurms_words(site):
 )
 def test_a_broken_conversation_leaves_doubt(site, words):
     site.slurm.fails("sbatch", FAILED + words)
-    with pytest.raises(SlurmError, match=re.escape(words)):
+    with pytest.raises(CommandError, match=re.escape(words)):
         site.submit()
     assert site.slurm.run_job(7)[0] == 0
 
@@ -193,7 +193,7 @@ def test_an_sbatch_that_hangs_leaves_doubt(site, monkeypatch):
     (sbatch := site.slurm.directory / "sbatch").unlink()
     sbatch.write_text("#!/bin/sh\nexec sleep 60")
     sbatch.chmod(0o700)
-    with pytest.raises(SlurmError, match="no answer"):
+    with pytest.raises(CommandError, match="no answer"):
         site.submit()
 
 
@@ -201,7 +201,7 @@ def test_the_id_is_found_among_a_sites_own_lines(site):
     site.slurm.answers("sbatch", "Your job costs 12 units", "3016;lab")
     assert site.submit().external_id == "3016"
     site.slurm.answers("sbatch", "Thank you")
-    with pytest.raises(SlurmError, match="no job id"):
+    with pytest.raises(CommandError, match="no job id"):
         site.runner.submit(*site.begin("other"))
 
 
@@ -244,7 +244,7 @@ def test_a_submission_in_doubt_is_found(site, witness):
 def test_absent_is_answered_only_once_the_token_cannot_run(site):
     site.runner.submit(*site.begin())
     site.slurm.fails("squeue", "slurm_load_jobs error: Connection refused")
-    with pytest.raises(SlurmError):
+    with pytest.raises(CommandError):
         site.runner.find(site.job, *site.due(actions.Find))
     site.slurm.answers("squeue")
     assert isinstance(site.runner.find(site.job, *site.due(actions.Find)), events.NotSubmitted)

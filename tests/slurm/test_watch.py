@@ -4,7 +4,7 @@ import pytest
 from attrs import evolve
 
 from lifecycle import actions, events
-from lifecycle.runners.batch.commands import SlurmError
+from lifecycle.runners.batch.commands import CommandError
 from lifecycle.runners.batch.watch import LAG_SECONDS
 from lifecycle.runners.batch.wrapper import NOT_STARTED
 from tests.slurm.site import NO_ACCOUNTS
@@ -56,7 +56,7 @@ def test_an_ending_waits_for_every_step_to_reach_the_accounts(site):
     step = site.accounted("OUT_OF_MEMORY", id="7.0", peak="1024", name="a|b")
     site.slurm.answers("sacct", site.accounted("COMPLETED"), step)
     (oom,) = site.poll()
-    assert (oom.tag, oom.peak_memory.bytes, oom.cpu_time) == ("oom", 1024, timedelta(seconds=3))
+    assert (oom.tag, oom.peak_memory.bytes, oom.cpu_time) == ("oom", 1024, timedelta(seconds=3.12))
 
 
 def test_accounts_that_are_down_delay_an_ending_for_a_while(site):
@@ -82,7 +82,7 @@ def test_a_failed_query_ends_nothing(site):
         assert site.poll() == []
         site.seconds += LAG_SECONDS
     site.slurm.fails("squeue", "slurm_load_jobs error: Socket timed out on send/recv operation")
-    with pytest.raises(SlurmError):
+    with pytest.raises(CommandError):
         site.poll()
 
 

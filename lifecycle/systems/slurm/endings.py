@@ -10,6 +10,8 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from attrs import evolve
+
 from lifecycle.core.events import Aborted, Ending, Exited, OutOfMemory, Stopped, WalltimeExceeded
 from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause, Outcome, Result
@@ -117,6 +119,19 @@ def state_in_output(stderr: str, job_id: str) -> str | None:
     if (words := _written(_KILL_LINE, stderr, job_id)) is None:
         return None
     return next((state for why, state in _KILLED_FOR.items() if why in words), "CANCELLED")
+
+
+def ending_in_output(stderr: str, *, attempt: int) -> Ending | None:
+    """Return the ending that Slurm announced in a file that only one job has written to."""
+    if not (
+        line := _KILL_LINE.search(stderr)
+        or _OOM_LINE.search(stderr)
+        or _OVER_LIMIT_LINE.search(stderr)
+    ):
+        return None
+    row = Row(state_in_output(stderr, line["id"]) or "FAILED")
+    found = ending(row, attempt=attempt, external_id=line["id"], stderr=stderr)
+    return found and evolve(found, external_id=None)
 
 
 def ending(job: Row, steps: Sequence[Row] = (), *, attempt: int, **more: Any) -> Ending | None:

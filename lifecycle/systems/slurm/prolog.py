@@ -15,11 +15,11 @@ from lifecycle.core.vocabulary import Cause
 from lifecycle.hooks.node import Node, Refusal, requeue, this_boot, verdict
 from lifecycle.hooks.settings import Moment
 from lifecycle.hooks.spool import Record, Visit
-from lifecycle.runners.batch.commands import Commands, CutShort, NotCalled, SlurmError
-from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, parse_seconds
-from lifecycle.systems.slurm.queries import exit_code_of, records_by_id
+from lifecycle.runners.batch.commands import CommandError, CutShort, NotCalled
+from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over
+from lifecycle.systems.slurm.queries import read_squeue, squeue
+from lifecycle.systems.slurm.runner.commands import Commands
 
-_COLUMNS = "JobID:|,State:|,RestartCnt:|,exit_code:|,DerivedEC:|,TimeUsed:|,NodeList:"
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD")
 _OF_THE_JOB = ("SLURM", "CUDA_", "ROCR_", "GPU_", "ZE_")
 _LABELS = {"user": "SLURM_JOB_USER", "account": "SLURM_JOB_ACCOUNT"}
@@ -73,7 +73,7 @@ def sweep(node: Node) -> None:
             if visit.to_report and (visit.left or node.is_overdue(visit)):
                 try:
                     _look_into(node, slurm, record, visit)
-                except SlurmError as error:
+                except CommandError as error:
                     if (remark := f"{error}; the next sweep will ask again") not in node.remarks:
                         node.remarks.append(remark)
 
@@ -114,7 +114,7 @@ def _is_of_an_earlier_run(node: Node, latest: Visit) -> bool:
         return False
     try:
         listed = _listed(Commands(), _slurm_id(latest))
-    except SlurmError:
+    except CommandError:
         return True
     return listed is not None and listed.row.state != "COMPLETING" and listed.holds(node.name)
 
@@ -143,9 +143,9 @@ def _look_into(node: Node, slurm: Commands, record: Record, visit: Visit) -> Non
 def _ending(slurm: Commands, listed: _Listed | None, visit: Visit) -> e.Ending | None:
     if listed:
         return ending(listed.row, attempt=visit.attempt)
-    accounts = records_by_id(slurm, [_slurm_id(visit)]) or {}
-    found = [account for (id, _), account in accounts.items() if id == _slurm_id(visit)]
-    if found and (end := ending(found[-1].row, found[-1].steps, attempt=visit.attempt)):
+    runs = slurm.accounts(f"--jobs={_slurm_id(visit)}") or ()
+    found = [run for id, run in runs if id == _slurm_id(visit)]
+    if found and (end := found[-1].ending(visit.attempt)):
         return end
     words = "Slurm had forgotten the job before a sweep could ask"
     return e.Aborted(attempt=visit.attempt, cause=Cause.UNKNOWN, message=words)
@@ -153,27 +153,16 @@ def _ending(slurm: Commands, listed: _Listed | None, visit: Visit) -> e.Ending |
 
 def _listed(slurm: Commands, id: str) -> _Listed | None:
     """Ask about one job: for two, squeue would fetch the whole queue, and on every node."""
-    options = ["--noheader", "--all", "--states=all", f"--jobs={id}", f"--Format={_COLUMNS}"]
     try:
-        lines = slurm.call("squeue", *options).splitlines()
-    except SlurmError as error:
+        printed = slurm.call(*squeue(f"--jobs={id}"))
+    except CommandError as error:
         if "Invalid job id" in error.words:
             return None
         raise
-    for line in lines:
-        if len(fields := [field.strip() for field in line.split("|")]) != 7:
-            raise SlurmError("squeue", "its answer was not understood")
-        found, state, restarts, code, derived, used, nodes = fields
-        if found == id:  # an array's id lists all its tasks
-            row = Row(
-                state,
-                exit_code_of(code),
-                nodes=nodes,
-                elapsed_seconds=parse_seconds(used),
-                derived_exit_code=exit_code_of(derived),
-            )
-            return _Listed(row, int(restarts) + 1 if restarts.isdecimal() else 1)
-    return None
+    if not (jobs := read_squeue(printed)) and printed.strip():
+        raise CommandError("squeue", "its answer was not understood")
+    # An array's id lists all its tasks.
+    return next((_Listed(job.row, job.restarts + 1) for job in jobs if job.id == id), None)
 
 
 def _has_processes(slurm: Commands, node: Node, visit: Visit) -> bool:
@@ -182,6 +171,6 @@ def _has_processes(slurm: Commands, node: Node, visit: Visit) -> bool:
         listing = slurm.call("scontrol", "listpids", _slurm_id(visit), node.name)
     except (NotCalled, CutShort):
         raise
-    except SlurmError:  # which is how it says that there are none
+    except CommandError:  # which is how it says that there are none
         return False
     return re.search(r"(?m)^\s*\d+\s", listing) is not None

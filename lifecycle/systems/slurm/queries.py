@@ -1,132 +1,85 @@
-"""What the controller and the accounts know of our submissions.
+"""What to ask squeue and sacct about particular jobs, and what they answer. It runs nothing."""
 
-Slurm uses an id again after it has lost its state. So a submission is known by its id together
-with its token, which ends its name.
-"""
-
-import os
 import re
-from collections.abc import Collection
-from datetime import datetime, timedelta
+from contextlib import suppress
 from typing import NamedTuple
 
-from lifecycle.runners.batch.commands import Commands, NotInstalled, SlurmError
-from lifecycle.systems.slurm import Row, is_over, parse_memory, parse_seconds, state_name
-from lifecycle.systems.slurm.fields import NO_NODES
-
-# The list of ids is one argument, and Linux allows that 128 KiB.
-MAX_IDS = 11_000
+from lifecycle.importers.remarks import NotUnderstood
+from lifecycle.systems.slurm.endings import Row, is_over, state_name
+from lifecycle.systems.slurm.fields import NO_NODES, parse_seconds
+from lifecycle.systems.slurm.sacct.rows import JobRow, Record
+from lifecycle.systems.slurm.sacct.text import RowParser
 
 # The name comes last, since it may hold the separator. No width, so that nothing is cut short.
-_QUEUE = "JobID:|,State:|,Reason:|,exit_code:|,DerivedEC:|,TimeUsed:|,TimeLimit:|,NodeList:|,Name:"
+_QUEUE = "State:|,Reason:|,exit_code:|,DerivedEC:|,TimeUsed:|,TimeLimit:|,NodeList:|,RestartCnt:|"
 _ACCOUNTS = (
-    "JobIDRaw,State,ExitCode,NodeList,MaxRSS,ReqMem,NNodes,ReqCPUS,Elapsed,Timelimit,TotalCPU,"
-    "JobName"
+    "State,ExitCode,NodeList,MaxRSS,NTasks,TRESUsageInTot,ReqMem,NNodes,ReqCPUS,AllocTRES,"
+    "Elapsed,Timelimit,TotalCPU,JobName"
 )
 
 
-class Listed(NamedTuple):
+class Queued(NamedTuple):
     """A job that the controller remembers."""
 
     id: str
-    token: str
+    name: str
     row: Row
     reason: str
+    restarts: int
 
     @property
     def is_over(self) -> bool:
         return is_over(self.row.state) and self.row.state != "REQUEUED"
 
 
-class Record(NamedTuple):
-    """A job in the accounts."""
-
-    row: Row
-    steps: list[Row]
-    cpu_time: timedelta | None
-
-    @property
-    def is_complete(self) -> bool:
-        return all(is_over(row.state) for row in (self.row, *self.steps))
+def squeue(*options: str, id: str = "JobID", name: str = "Name") -> list[str]:
+    """Return the command that lists jobs, ended ones too. Two fields can be chosen."""
+    everything = ["--noheader", "--all", "--states=all"]
+    return ["squeue", *everything, *options, f"--Format={id}:|,{_QUEUE},{name}:"]
 
 
-Records = dict[tuple[str, str], Record]  # by id and token
-
-
-def queue(slurm: Commands, *only: str) -> list[Listed]:
-    """List this user's jobs, with those that ended in the last few minutes."""
-    options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", *only]
-    listed = []
-    for line in slurm.call("squeue", *options, f"--Format={_QUEUE}").split("\n"):
-        if len(fields := line.split("|", 8)) < 9:
+def read_squeue(printed: str) -> list[Queued]:
+    jobs = []
+    for line in printed.split("\n"):
+        if len(fields := line.split("|", 9)) < 10:
             continue
-        id, state, reason, status, derived, used, limit, nodes, name = map(str.strip, fields)
+        id, state, reason, status, derived, used, limit, nodes, runs, name = map(str.strip, fields)
         row = Row(
             state,
-            exit_code_of(status),
+            _exit_code(status),
             # squeue does not say who cancelled, so none of its cancels is put down to Slurm.
             nodes=nodes or ("" if state_name(state) == "CANCELLED" else NO_NODES),
             elapsed_seconds=parse_seconds(used),
             limit_seconds=parse_seconds(limit),
-            derived_exit_code=exit_code_of(derived),
+            derived_exit_code=_exit_code(derived),
         )
-        listed.append(Listed(id, _token_in(name), row, reason))
-    return listed
+        jobs.append(Queued(id, name, row, reason, int(runs) if runs.isdecimal() else 0))
+    return jobs
 
 
-def records_by_id(slurm: Commands, ids: Collection[str]) -> Records | None:
-    """Return None if the cluster keeps no accounts."""
-    return _records(slurm, f"--jobs={','.join(ids)}")
+def sacct(*options: str, id: str = "JobIDRaw") -> list[str]:
+    """Return the command that prints every run of the jobs that the options choose."""
+    plainly = ["--noheader", "--parsable2", "--duplicates", "--noconvert"]
+    return ["sacct", *plainly, *options, f"--format={id},{_ACCOUNTS}"]
 
 
-def records_by_name(slurm: Commands, name: str, since: datetime) -> Records | None:
-    # Whatever our time zone and Slurm's, the day before began earlier.
-    day_before = datetime.fromordinal(since.toordinal() - 1)
-    return _records(slurm, f"--name={name}", f"--starttime={day_before:%Y-%m-%d}")
+def read_sacct(printed: str) -> list[tuple[str, Record]]:
+    """Return each run with its job's id, the oldest first. Steps follow their own job's row."""
+    names = ["jobid", *_ACCOUNTS.lower().split(",")]
+    parser = RowParser(names)
+    runs: list[tuple[str, Record]] = []
+    for line in printed.split("\n"):
+        if len(cells := line.split("|", len(names) - 1)) == len(names):
+            with suppress(NotUnderstood):
+                id, row = parser.parse(0, [*cells, ""])
+                if isinstance(row, JobRow):
+                    runs.append((id, Record(row, [])))
+                elif runs and runs[-1][0] == id:
+                    runs[-1][1].steps.append(row)
+    return runs
 
 
-def _records(slurm: Commands, *only: str) -> Records | None:
-    options = ["--noheader", "--parsable2", "--duplicates", "--noconvert", *only]
-    try:
-        lines = slurm.call("sacct", *options, f"--format={_ACCOUNTS}").split("\n")
-    except SlurmError as error:
-        if isinstance(error, NotInstalled) or "storage is disabled" in error.words:
-            return None
-        raise
-    records: Records = {}
-    steps: list[Row] = []
-    for line in lines:
-        if len(fields := line.split("|", 11)) < 12:
-            continue
-        id, state, code, nodes, peak, memory, width, cpus, elapsed, limit, cpu, name = fields
-        id, _, step = id.partition(".")
-        row = Row(
-            state,
-            code,
-            step=step,
-            nodes=nodes,
-            peak_bytes=parse_memory(peak),
-            memory_bytes=parse_memory(memory, nodes=_count(width), cpus=_count(cpus)),
-            elapsed_seconds=parse_seconds(elapsed),
-            limit_seconds=parse_seconds(limit),
-        )
-        if step:  # steps follow their own job's row
-            steps.append(row)
-        else:
-            cpu_time = timedelta(seconds=seconds) if (seconds := parse_seconds(cpu)) else None
-            records[id, _token_in(name)] = Record(row, steps := [], cpu_time)
-    return records
-
-
-def _token_in(name: str) -> str:
-    return name.rpartition(".")[2]
-
-
-def _count(text: str) -> int:
-    return int(text) if text.isdecimal() else 1
-
-
-def exit_code_of(text: str) -> str:
+def _exit_code(text: str) -> str:
     """Spell a wait status as sacct would. Newer releases of squeue do so themselves."""
     if not re.fullmatch("[0-9]+", text):
         return text

@@ -1,13 +1,15 @@
 """Reads a batch script's #SBATCH lines as a job's first request."""
 
-import codecs
 import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted, suggestion
 from lifecycle.core.policy import Destination, Policy
@@ -41,11 +43,11 @@ def read_batch_script(
             "and move any options into its #SBATCH lines."
         )
     path = Path(directory, name).absolute()
-    lines = _header(path)
+    lines = _header(head := _head(path))
     directives = {n: line[7:] for n, line in enumerate(lines, 1) if line.startswith("#SBATCH")}
     if not directives:
         return None
-    interpreter = _interpreter(name, lines)
+    interpreter = _interpreter(name, head, lines)
     flags: Flags = {}
     for number, text in directives.items():
         try:
@@ -62,30 +64,28 @@ def read_batch_script(
     return BatchScript((*interpreter, str(path), *arguments), request)
 
 
-def _header(path: Path) -> list[str]:
+def _head(path: Path) -> bytes:
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(_MAX_HEADER_BYTES)
+    return b""
+
+
+def _header(head: bytes) -> list[str]:
     """Return the lines before the first command, which is as far as sbatch reads."""
-    try:
-        if not path.is_file():
-            return []
-        with path.open("rb") as file:
-            head = file.read(_MAX_HEADER_BYTES)
-    except (OSError, ValueError):
-        return []
-    in_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = (
-        "\ufeff" + head.decode("utf-16", "replace") if in_utf16 else head.decode(errors="replace")
-    )
+    text, _ = webencodings.decode(head, webencodings.UTF8)
     lines = []
     for line in re.split(r"(?<=\n)|(?<=\r)(?!\n)", text):
-        if line.strip("\ufeff \t\r\n")[:1] not in ("", "#"):
+        if line.strip()[:1] not in ("", "#"):
             break
         lines.append(line.removesuffix("\n"))
     return lines
 
 
-def _interpreter(name: str, lines: Sequence[str]) -> list[str]:
+def _interpreter(name: str, head: bytes, lines: Sequence[str]) -> list[str]:
     """Name the interpreter ourselves, since a batch script need not be executable."""
-    if lines[0].startswith("\ufeff") or any(line.endswith("\r") for line in lines):
+    if not head.startswith(lines[0][:2].encode()) or any(line.endswith("\r") for line in lines):
         raise LifecycleError(
             f"{name}: it has Windows line ends or a byte order mark, which its shell would "
             f"misread. Save it as plain UTF-8 with Unix line ends: dos2unix {shlex.quote(name)}"

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lifecycle.core.request import Resources
-from lifecycle.runners.batch.commands import Commands
 from lifecycle.systems.slurm import expand_nodes
 from lifecycle.systems.slurm.flags import gpus_in, read_amounts
+from lifecycle.systems.slurm.runner.commands import Commands
 
 _OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval", "unknown")
 _CLOSED = {"down": "down", "drain": "draining", "inact": "inactive", "inactive": "inactive"}

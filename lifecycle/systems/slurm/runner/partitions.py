@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.units import MIB, Size
-from lifecycle.runners.batch.commands import Commands, SlurmError
+from lifecycle.runners.batch.commands import CommandError
 from lifecycle.systems.slurm import parse_memory, parse_seconds
+from lifecycle.systems.slurm.runner.commands import Commands
 from lifecycle.systems.slurm.runner.nodes import Group, read_groups
 
 Settings = Mapping[str, str]
@@ -30,7 +31,7 @@ class Partition(NamedTuple):
     tier: int
 
 
-class Cluster(NamedTuple):
+class Layout(NamedTuple):
     partitions: list[Partition]
     own_limits: Resources  # of the user's default account and QOS; a job may name others
 
@@ -43,7 +44,7 @@ class _Accounts(NamedTuple):
     preemptible: frozenset[str] = frozenset()  # QOS
 
 
-def read_cluster(slurm: Commands) -> Cluster:
+def read_layout(slurm: Commands) -> Layout:
     config = dict(re.findall(r"(?m)^(\w+) += (.*)$", slurm.call("scontrol", "show", "config")))
     every = _shown(slurm, "partition", "--all")
     visible = {it.get("PartitionName") for it in _shown(slurm, "partition")}
@@ -67,7 +68,7 @@ def read_cluster(slurm: Commands) -> Cluster:
         it._replace(preemptible=_is_preemptible(it, plain, settings[it.name], config, accounts))
         for it in plain
     ]
-    return Cluster(partitions, accounts.own_limits)
+    return Layout(partitions, accounts.own_limits)
 
 
 def least(*bounds: Resources) -> Resources:
@@ -150,7 +151,7 @@ def _read_accounts(slurm: Commands, config: Settings) -> _Accounts:
         own = _table(
             slurm, *user, fields="Cluster,DefaultAccount,Account,DefaultQOS,MaxWall,MaxTRES"
         )
-    except SlurmError as error:
+    except CommandError as error:
         log.warning("the limits of accounts and QOS are left out of the policy, for %s", error)
         return _Accounts()
     enforced = "limits" in config.get("AccountingStorageEnforce", "")

@@ -11,8 +11,9 @@ from lifecycle.core.errors import LifecycleError
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.templates import escape
-from lifecycle.runners.batch.commands import Commands, SlurmError
-from lifecycle.systems.slurm.runner.partitions import Cluster, Partition, least, read_cluster
+from lifecycle.runners.batch.commands import CommandError
+from lifecycle.systems.slurm.runner.commands import Commands
+from lifecycle.systems.slurm.runner.partitions import Layout, Partition, least, read_layout
 
 RUNNER = "slurm"
 
@@ -23,12 +24,12 @@ _ANY = "any-partition"
 def cluster_policy() -> Policy:
     """Ask Slurm for its partitions and limits. Whether one is up just now changes nothing."""
     try:
-        cluster = read_cluster(Commands())
-    except SlurmError as error:
+        layout = read_layout(Commands())
+    except CommandError as error:
         raise LifecycleError(f"cannot read the cluster's partitions: {error}") from None
-    if not cluster.partitions:
+    if not layout.partitions:
         raise LifecycleError("Slurm lists no partition that has nodes. See what sinfo shows.")
-    ordered = sorted(cluster.partitions, key=_preference)
+    ordered = sorted(layout.partitions, key=_preference)
     # If all seem restricted, we know too little of this user's account, and sbatch knows better.
     free = [it for it in ordered if it.is_default or not it.restricted] or ordered
     builtin = builtin_policy()
@@ -37,7 +38,7 @@ def cluster_policy() -> Policy:
         rules.append({"cause": "preempted", "retries": 1, "preemptible": "never", "to": _ANY})
     return evolve(
         builtin,
-        defaults=_defaults(builtin.defaults, free[0], cluster),
+        defaults=_defaults(builtin.defaults, free[0], layout),
         destinations=[_destination(it, free) for it in ordered],
         rules=rules,
     )
@@ -50,11 +51,11 @@ def _preference(it: Partition) -> tuple[object, ...]:
     return not it.is_default, *kind, -len(it.nodes), it.tier, longest, it.name
 
 
-def _defaults(builtin: Request, first: Partition, cluster: Cluster) -> Request:
+def _defaults(builtin: Request, first: Partition, layout: Layout) -> Request:
     """A rule can only grow an amount that was asked for, so every job asks for both."""
     memories = [size for size in (builtin.memory, first.usual.memory) if size]
     wanted = Resources(memory=max(memories), walltime=first.usual.walltime or builtin.walltime)
-    granted = least(wanted, first.most, cluster.own_limits)
+    granted = least(wanted, first.most, layout.own_limits)
     return Request(memory=granted.memory, walltime=granted.walltime)
 
 

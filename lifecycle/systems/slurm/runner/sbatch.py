@@ -3,9 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from enum import Enum, auto
+from collections.abc import Sequence
 from pathlib import Path
 
 from attrs import frozen
@@ -14,22 +12,11 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination
 from lifecycle.runners.attempt_files import AttemptFiles
-from lifecycle.runners.batch import wrapper
-from lifecycle.runners.batch.commands import (
-    Commands,
-    CutShort,
-    NotCalled,
-    SlurmError,
-    inherited_environment,
-)
+from lifecycle.runners.batch.cluster import Failure
+from lifecycle.runners.batch.commands import CommandError, CutShort
 from lifecycle.systems.slurm.runner import request
-
-
-class Failure(Enum):
-    LATER = auto()  # nothing arrived, and the same request may succeed
-    IN_DOUBT = auto()  # the job may exist
-    REFUSED = auto()
-
+from lifecycle.systems.slurm.runner.commands import Commands, inherited_environment
+from lifecycle.systems.slurm.runner.script import script
 
 # The words of Slurm's error table. Whatever else sbatch says is about the request.
 _IN_DOUBT = re.compile(
@@ -50,7 +37,7 @@ _LATER = re.compile(
 @frozen
 class Submission:
     flags: request.Flags
-    script: bytes
+    script: Path
     environment: bytes
 
     @classmethod
@@ -75,30 +62,28 @@ class Submission:
         }
         if "ALL" not in export.upper().split(","):
             ours["get-user-env"] = ""  # as any other --export implies
-        return cls(
-            request.with_resources(asked, destination.resources) | ours,
-            wrapper.script(files, token, asked),
-            b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items()),
-        )
+        flags = request.with_resources(asked, destination.resources) | ours
+        exported = b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items())
+        return cls(flags, script(files, token, asked), exported)
 
     def send(self, slurm: Commands, exclude: Sequence[str] = ()) -> str:
-        """Return Slurm's id for the job, or raise a SlurmError."""
+        """Return Slurm's id for the job, or raise a CommandError."""
         flags = self.flags
         if exclude:
             flags = flags | {"exclude": ",".join(filter(None, [flags.get("exclude"), *exclude]))}
         # This keeps secrets off the command line, and the job's own PATH away from sbatch.
-        with _nameless(self.script) as script, _nameless(self.environment) as environment:
-            words = request.arguments(flags | {"export-file": str(environment)})
-            answer = slurm.call("sbatch", *words, stdin=script, fds=[environment])
+        with tempfile.TemporaryFile() as file:
+            file.write(self.environment)
+            file.seek(0)
+            words = request.arguments(flags | {"export-file": str(file.fileno())})
+            answer = slurm.call("sbatch", *words, str(self.script), fds=[file.fileno()])
         # A site's plugin or wrapper may print lines of its own.
         if not (ids := re.findall(r"(?m)^(?:Submitted batch job )?([0-9]+)(?:;\S+)?\s*$", answer)):
             raise CutShort("sbatch", f"it answered {quoted(answer)}, which holds no job id")
         return str(ids[-1])
 
 
-def failure(error: SlurmError) -> Failure:
-    if isinstance(error, NotCalled):
-        return Failure.LATER
+def failure(error: CommandError) -> Failure:
     if _IN_DOUBT.search(error.words):
         return Failure.IN_DOUBT
     if _LATER.search(error.words):
@@ -110,15 +95,6 @@ def job_name(job: Job, token: str) -> str:
     """Begin with what a user would know the job by in squeue, which shows eight characters."""
     label = re.sub(r"[^A-Za-z0-9_-]+", "_", job.tool.rpartition("/")[2] or job.id)
     return f"{label[:40]}.{token}"
-
-
-@contextmanager
-def _nameless(content: bytes) -> Iterator[int]:
-    """Yield a file's descriptor. Through a pipe, our death could leave sbatch half a script."""
-    with tempfile.TemporaryFile() as file:
-        file.write(content)
-        file.seek(0)
-        yield file.fileno()
 
 
 def _literal(path: Path) -> str:

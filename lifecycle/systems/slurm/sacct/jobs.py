@@ -5,18 +5,12 @@ from before and after the controller's counter began again. Overlapping files re
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
-from attrs import evolve
-
-from lifecycle.core.events import OutOfMemory
-from lifecycle.core.request import NOTHING
 from lifecycle.importers.history import History, Run, alike
-from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, state_name
-from lifecycle.systems.slurm.sacct.rows import AnyRow, JobRow, StepRow
-
-_WithSteps = tuple[JobRow, list[StepRow]]
+from lifecycle.systems.slurm import expand_nodes, is_over, state_name
+from lifecycle.systems.slurm.sacct.rows import AnyRow, JobRow, Record, StepRow
 
 _SECOND = timedelta(seconds=1)
 _SKEW = 2 * _SECOND  # between the clocks of a node and of the controller
@@ -29,25 +23,25 @@ def histories(id: str, rows: list[AnyRow]) -> Iterator[History]:
     """Yield the jobs under an id. At least one of the rows is a job's."""
     attempts = _with_steps(rows)
     for job in _jobs(id, attempts) if len(attempts) > 1 else [attempts]:
-        runs = [_run(id, number, *attempt) for number, attempt in enumerate(job, 1)]
-        last = job[-1][0]
+        runs = [_run(id, number, attempt) for number, attempt in enumerate(job, 1)]
+        last = job[-1].job
         yield History(id, last.name, runs, last.labels)
 
 
-def _with_steps(rows: list[AnyRow]) -> list[_WithSteps]:
+def _with_steps(rows: list[AnyRow]) -> list[Record]:
     """A step belongs to the row above it, unless the file was sorted and its start says not."""
-    attempts: list[_WithSteps] = []
-    strays = []
+    attempts: list[Record] = []
+    unplaced = []
     for row in rows:
         if isinstance(row, JobRow):
-            attempts.append((row, []))
-        elif attempts and _could_hold(attempts[-1][0], row):
-            attempts[-1][1].append(row)
+            attempts.append(Record(row, []))
+        elif attempts and _could_hold(attempts[-1].job, row):
+            attempts[-1].steps.append(row)
         else:
-            strays.append(row)
-    if strays:
+            unplaced.append(row)
+    if unplaced:
         timed = sorted((job.start, n) for n, (job, _) in enumerate(attempts) if job.start)
-        for step in strays:
+        for step in unplaced:
             after = bisect_right(timed, (step.start, len(attempts))) if step.start else 0
             job, steps = attempts[timed[after - 1][1] if after else 0]
             if _could_hold(job, step):
@@ -62,22 +56,22 @@ def _could_hold(job: JobRow, step: StepRow) -> bool:
     return not early and not (job.end and step.start - job.end > _SKEW)
 
 
-def _jobs(id: str, attempts: list[_WithSteps]) -> list[list[_WithSteps]]:
+def _jobs(id: str, attempts: list[Record]) -> list[list[Record]]:
     if id.endswith("+"):  # cut short, so it is no sign that two rows are of one job
         return [[attempt] for attempt in attempts]
     for field in ("submit", "start"):
         if all(getattr(row, field) for row, _ in attempts):
-            attempts.sort(key=lambda attempt: getattr(attempt[0], field))
+            attempts.sort(key=lambda attempt: getattr(attempt.job, field))
             break
-    jobs: list[list[_WithSteps]] = []
-    latest: dict[str, list[_WithSteps]] = {}  # by cluster; "" has the latest of any
+    jobs: list[list[Record]] = []
+    latest: dict[str, list[Record]] = {}  # by cluster; "" has the latest of any
     for attempt in _distinct(attempts):
-        row = attempt[0]
+        row = attempt.job
         cluster = row.labels.get("cluster", "")
         job = latest.get(cluster)
-        if job and state_name(job[-1][0].state) in _SUPERSEDED:
+        if job and state_name(job[-1].job.state) in _SUPERSEDED:
             job[-1] = attempt
-        elif job and _continues(job[-1][0], row):
+        elif job and _continues(job[-1].job, row):
             job.append(attempt)
         else:
             jobs.append(job := [attempt])
@@ -85,16 +79,16 @@ def _jobs(id: str, attempts: list[_WithSteps]) -> list[list[_WithSteps]]:
     return jobs
 
 
-def _distinct(attempts: list[_WithSteps]) -> list[_WithSteps]:
+def _distinct(attempts: list[Record]) -> list[Record]:
     """Of the rows that tell of one run, keep the one that knows most."""
-    kept: list[_WithSteps] = []
+    kept: list[Record] = []
     places: dict[object, int] = {}
     for attempt in attempts:
-        row = attempt[0]
+        row = attempt.job
         marks = ("submit", row.submit), ("start", row.start), ("state", state_name(row.state))
         keys = [key for key in marks if key[1]]
         candidates = [*(places[key] for key in keys if key in places), len(kept) - 1]
-        same = next((n for n in candidates if kept and _same_run(kept[n][0], row)), len(kept))
+        same = next((n for n in candidates if kept and _same_run(kept[n].job, row)), len(kept))
         if same == len(kept):
             kept.append(attempt)
         elif _knowledge(attempt) >= _knowledge(kept[same]):
@@ -116,7 +110,7 @@ def _same_run(old: JobRow, new: JobRow) -> bool:
     return (again or not is_over(state)) and alike(old.name, new.name)
 
 
-def _knowledge(attempt: _WithSteps) -> tuple[bool, bool, bool, int]:
+def _knowledge(attempt: Record) -> tuple[bool, bool, bool, int]:
     row, steps = attempt
     return is_over(row.state), bool(row.start), bool(steps), sum(map(bool, row[:-1]))
 
@@ -131,27 +125,14 @@ def _differ(old: JobRow, new: JobRow, label: str) -> bool:
     return not alike(old.labels.get(label, ""), new.labels.get(label, ""))
 
 
-def _run(id: str, number: int, row: JobRow, steps: Sequence[StepRow]) -> Run:
-    given = row.destination.resources if row.destination else NOTHING
+def _run(id: str, number: int, record: Record) -> Run:
+    row, steps = record
     state, nodes, elapsed = state_name(row.state), expand_nodes(row.nodes), row.elapsed_seconds
     # sacct gives a start to some jobs that never ran.
     started = state != "PENDING" and bool(nodes or steps or elapsed or state in _RAN)
     if elapsed is None and started and row.start and row.end:
-        elapsed = max((row.end - row.start) // _SECOND, 0)
-    memory, limit = given.memory.bytes if given.memory else None, given.walltime
-    job = Row(
-        row.state, row.exit_code, "", row.nodes, None, memory, elapsed,
-        limit // _SECOND if limit else None, row.derived_exit_code,
-    )  # fmt: skip
-    end = ending(
-        job,
-        [Row(step.state, "", step.step, "", step.peak_bytes) for step in steps],
-        attempt=number,
-        cpu_time=timedelta(0, row.cpu_seconds) if row.cpu_seconds else None,
-    )
-    if end and any(step.partial for step in steps) and not isinstance(end, OutOfMemory):
-        # One task's peak beside the whole job's request would look like waste.
-        end = evolve(end, peak_memory=None)
+        row = row._replace(elapsed_seconds=max((row.end - row.start) // _SECOND, 0))
+    end = Record(row, steps).ending(number)
     waiting = state == "PENDING" and row.reason not in ("", "None")
     return Run(
         number,

@@ -1,10 +1,15 @@
 """What is kept of sacct's rows until a job's last one has been read. It is small, and shared."""
 
-from datetime import datetime
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
+from attrs import evolve
+
+from lifecycle.core.events import Ending, OutOfMemory
 from lifecycle.core.policy import Destination
+from lifecycle.core.request import NOTHING
 from lifecycle.core.values import FrozenMap
+from lifecycle.systems.slurm import Row, ending, is_over
 
 LABELS = ("cluster", "user", "account", "qos")
 
@@ -45,3 +50,35 @@ class StepRow(NamedTuple):
 
 
 AnyRow = JobRow | StepRow
+
+
+class Record(NamedTuple):
+    """One run of a job, with its steps."""
+
+    job: JobRow
+    steps: list[StepRow]
+
+    @property
+    def is_complete(self) -> bool:
+        return is_over(self.job.state) and all(is_over(step.state) for step in self.steps)
+
+    def ending(self, attempt: int, **more: Any) -> Ending | None:
+        """Return how the run ended, if it has. *more* are other fields of the ending."""
+        row = self.job
+        given = row.destination.resources if row.destination else NOTHING
+        job = Row(
+            row.state,
+            row.exit_code,
+            nodes=row.nodes,
+            memory_bytes=given.memory.bytes if given.memory else None,
+            elapsed_seconds=row.elapsed_seconds,
+            limit_seconds=int(given.walltime.total_seconds()) if given.walltime else None,
+            derived_exit_code=row.derived_exit_code,
+        )
+        steps = [Row(step.state, "", step.step, "", step.peak_bytes) for step in self.steps]
+        cpu_time = timedelta(0, row.cpu_seconds) if row.cpu_seconds else None
+        end = ending(job, steps, attempt=attempt, cpu_time=cpu_time, **more)
+        if end and any(step.partial for step in self.steps) and not isinstance(end, OutOfMemory):
+            # One task's peak beside the whole job's request would look like waste.
+            return evolve(end, peak_memory=None)
+        return end

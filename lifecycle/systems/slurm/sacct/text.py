@@ -50,7 +50,9 @@ def is_known_state(state: str) -> bool:
 
 
 class RowParser:
-    def __init__(self, names: list[str], table: int, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, names: list[str], table: int = 0, note: Callable[[str], object] = str
+    ) -> None:
         self._table = table
         self._note = note
         self._common = picker(names, "jobid jobidraw", "state", "start", "nodelist")
