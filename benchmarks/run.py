@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 import lifecycle
-from benchmarks import growth
+from benchmarks import growth, overhead
 from benchmarks.compare import Comparison
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
     "wide": growth.with_more_per_job,
     "idle": growth.idle_round,
     "memory": growth.memory,
+    "overhead": overhead.beside_parallel,
 }
 
 

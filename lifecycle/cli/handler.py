@@ -10,7 +10,6 @@ from lifecycle.cli import handling, schedulers
 from lifecycle.cli.options import DURATION, store_option
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
-from lifecycle.handler.handler import held_by, stuck_in
 from lifecycle.handler.waiting import log
 from lifecycle.journal import Journal
 from lifecycle.systems import System
@@ -58,7 +57,8 @@ def handler(
                 return until_idle and working.idle
 
             working.run(is_done)
-            left, stuck = held_by(working), stuck_in(working)
+            left = [held.job for held in working.rounds.holdings if not held.job.settled]
+            stuck = working.rounds.stuck()
     if until_idle and working.idle:
         for job in left[:10]:
             why = "it still owes clean-up" if job.verdict else job.reason or f"it is {job.phase}"

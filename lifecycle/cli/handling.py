@@ -14,7 +14,8 @@ from lifecycle.core.errors import LifecycleError, StoreError
 from lifecycle.handler import Handler, Runner
 from lifecycle.journal import Journal
 from lifecycle.report.text import safe
-from lifecycle.runners.local.runner import Input, LocalRunner
+from lifecycle.runners.local.runner import LocalRunner
+from lifecycle.runners.supervisor.files import give_to_owner
 
 _PATIENCE_SECONDS = 60
 
@@ -35,7 +36,9 @@ def work_directory(journal: Journal, given: Path | None) -> Path:
         given = Path(state, "lifecycle")
     work = (given or Path(f"{store}.work")).absolute()
     try:
-        work.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not work.is_dir():
+            work.mkdir(mode=0o700, parents=True, exist_ok=True)
+            give_to_owner(work, like=store if given is None else None)
         problem = None if os.access(work, os.W_OK | os.X_OK) else "it cannot be written"
     except OSError as error:
         problem = error.strerror
@@ -44,8 +47,8 @@ def work_directory(journal: Journal, given: Path | None) -> Path:
     return work
 
 
-def runners_for(work: Path, stdin: Input | None = None) -> dict[str, Runner]:
-    runners: dict[str, Runner] = {"local": LocalRunner(work, _input=stdin)}
+def runners_for(work: Path) -> dict[str, Runner]:
+    runners: dict[str, Runner] = {"local": LocalRunner(work)}
     for system in filter(schedulers.is_installed, schedulers.ALL):
         runners[system.name] = schedulers.load(system).runner(work)
     return runners

@@ -21,6 +21,7 @@ from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
 from lifecycle.journal import Journal
 from lifecycle.recorder import creation
+from lifecycle.runners.attempt_files import STDIN_WORK
 from lifecycle.systems import System
 
 # What follows the command's name is the command's, with or without "--".
@@ -91,6 +92,8 @@ class Asked:
         """Return the id and the policy named, before there is a store to leave behind."""
         if self.command and not self.command[0]:
             raise click.UsageError("The command's name is empty. Is a variable unset?")
+        for word in (*self.command, *self.inputs, *self.outputs, *self.optional_outputs):
+            _check_word(word)
         if self.scheduler:
             schedulers.require(self.scheduler)
         job_id = self.job
@@ -102,8 +105,8 @@ class Asked:
 
     def details(self, journal: Journal, job_id: str, policy: Policy | None) -> dict[str, Any]:
         """Return the arguments of ``Journal.create``. A job that exists keeps its policy."""
+        known = existing(journal, job_id)
         if policy is None:
-            known = existing(journal, job_id)
             policy = (known and known.created.policy) or self._default_policy()
         directory = _directory()
         details: dict[str, Any] = {"tool": Path(self.command[0]).name, "command": self.command}
@@ -114,10 +117,13 @@ class Asked:
         for name in ("tool", "memory", "walltime", "cores", "gpus", "destination"):
             if (value := getattr(self, name)) is not None:
                 details[name] = value
+        env = {**details.get("env", {}), **dict(self.env)}
+        if known and STDIN_WORK in known.created.asked.env:
+            env[STDIN_WORK] = known.created.asked.env[STDIN_WORK]
         return details | {
             "policy": policy,
             "directory": str(directory),
-            "env": {**details.get("env", {}), **dict(self.env)},
+            "env": env,
             "inputs": self.inputs,
             "outputs": self.outputs,
             "optional_outputs": self.optional_outputs,
@@ -142,6 +148,20 @@ def create(journal: Journal, job_id: str, details: dict[str, Any], holder: str |
             raise
         way_out = "Choose another --job, or give --job alone to run to resume that one."
         raise InvalidFact(f"{error}. {way_out}") from None
+
+
+def _check_word(word: str) -> None:
+    if re.search("[\ud800-\udfff]", word):
+        raise click.UsageError(
+            f"{quoted(os.fsencode(word).decode(errors='replace'))} is not UTF-8, and a job's log "
+            "holds only text. Rename the file, or name it in a script."
+        )
+    number = re.fullmatch(r"(?:.*=)?/(?:dev|proc/self)/fd/(\d+)", word)
+    if number and int(number[1]) > 2 and os.path.exists(f"/dev/fd/{number[1]}"):
+        raise click.UsageError(
+            f"{quoted(word)} is open only in this process, and can be read only once. Put <(...) "
+            "inside the job: bash -c 'diff <(a) <(b)'."
+        )
 
 
 def _directory() -> Path:

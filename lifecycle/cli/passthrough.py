@@ -1,13 +1,10 @@
-"""Makes ``run`` look like the command that it wraps: input goes in, and output comes out."""
+"""Makes ``run`` look like the command that it wraps: its attempts' output comes out as ours."""
 
 import os
 import select
-import stat
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -17,26 +14,12 @@ from lifecycle.core.units import Size, show_duration
 from lifecycle.core.vocabulary import Cause
 from lifecycle.core.wording import describe_failure
 from lifecycle.report.text import safe
-from lifecycle.runners.attempt_files import AttemptFiles
-from lifecycle.runners.local.runner import Input
+from lifecycle.runners.attempt_files import AttemptFiles, make_folder
+from lifecycle.runners.supervisor.files import create, lock_if_soon, set_bookmark
 
-_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_STDOUT, _STDERR = 1, 2
 _CHUNK_BYTES = 1 << 20
 _LOOK_SECONDS = 0.05
-
-
-@contextmanager
-def repeatable_input(work: Path) -> Iterator[Input]:
-    """A file is read again from where it stood. A pipe is kept, in a file that has no name."""
-    source = os.dup(_STDIN)
-    mode = os.fstat(source).st_mode
-    if stat.S_ISREG(mode):
-        yield Input(source, start=os.lseek(source, 0, os.SEEK_CUR))
-    elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
-        with tempfile.TemporaryFile(dir=work) as spool:
-            yield Input(source, spool=spool.fileno())
-    else:
-        yield Input(source)
 
 
 def tell(words: str) -> None:
@@ -59,6 +42,7 @@ class Relay:
         self._attempt = 1 + sum(attempt.closed for attempt in job.attempts)
         self._files: AttemptFiles | None = None
         self._copied = {_STDOUT: 0, _STDERR: 0}
+        self._bookmark = _hold_bookmark(AttemptFiles.of(work, job, self._attempt).passed_on)
         self._mid_line = False
         self._waits_for: str | None = None
         self._finishing = threading.Event()
@@ -83,6 +67,9 @@ class Relay:
             self._catch_up(self.job)
         except OSError as error:
             self.error = error
+        finally:
+            if self._bookmark is not None:
+                os.close(self._bookmark)
 
     def _catch_up(self, job: Job) -> None:
         while (attempt := job.attempt(self._attempt)) and (attempt.token or attempt.closed):
@@ -111,6 +98,9 @@ class Relay:
             while self._copied[stream] < end and (chunk := file.read(_CHUNK_BYTES)):
                 _write(stream, chunk)
                 self._copied[stream] += len(chunk)
+                if self._bookmark is not None:
+                    with suppress(OSError):
+                        set_bookmark(self._bookmark, self._attempt, sum(self._copied.values()))
                 if stream == _STDERR:
                     self._mid_line = not chunk.endswith(b"\n")
 
@@ -118,6 +108,17 @@ class Relay:
         self.tell(_retry_in_words(job, attempt))
         if (written := self._copied[_STDOUT]) and not os.isatty(_STDOUT):
             self.tell(f"the next attempt's stdout follows the {Size(written)} that this one wrote")
+
+
+def _hold_bookmark(path: Path) -> int | None:
+    """While we hold it, a supervisor lets the tool write only a window ahead of us."""
+    with suppress(OSError):
+        make_folder(path.parent)
+        if lock_if_soon(descriptor := create(path), seconds=0.1):
+            set_bookmark(descriptor, 0, 0)
+            return descriptor
+        os.close(descriptor)
+    return None
 
 
 def _retry_in_words(job: Job, attempt: Attempt) -> str:

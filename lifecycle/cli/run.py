@@ -10,21 +10,22 @@ from typing import Any
 
 import click
 
-from lifecycle.cli import handling, new_job, schedulers
+from lifecycle.cli import handling, new_job, schedulers, stdin
 from lifecycle.cli.options import open_existing, store_option
-from lifecycle.cli.passthrough import Relay, repeatable_input, tell
+from lifecycle.cli.passthrough import Relay, tell
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
 from lifecycle.core.events import CancelRequested
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
+from lifecycle.core.templates import escape
 from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted, with_words
 from lifecycle.handler import Handler, Runner
-from lifecycle.handler.handler import holder_of
 from lifecycle.handler.process import this_host
 from lifecycle.handler.registry import Registry, runner_name
 from lifecycle.journal import Journal
-from lifecycle.runners.attempt_files import AttemptFiles
+from lifecycle.runners.attempt_files import STDIN_WORK, AttemptFiles, remove
+from lifecycle.runners.local.runner import is_inside_an_attempt
 
 _FAILED = 1
 _SIGNALLED = 128
@@ -58,15 +59,18 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
         details = asked.details(journal, job_id, policy) if asked.command else None
         known = new_job.existing(journal, job_id) if details else journal.get(job_id)
         work = handling.work_directory(journal, work)
-        with repeatable_input(work) as stdin:
-            runners = handling.runners_for(work, stdin)
-            if details and not known:
-                _check_runners(details["policy"], runners)
-            with Handler(journal, runners, job=job_id) as handler:
-                running = _Run(journal, handler, job_id, work)
-                if details:
-                    new_job.create(journal, job_id, details, holder_of(handler))
-                ctx.exit(running.to_its_end(resumed=known is not None))
+        runners, offered = handling.runners_for(work), stdin.describe()
+        if details and not known:
+            _check_runners(details["policy"], runners)
+            if offered is not None and "terminal" not in offered:
+                details["env"][STDIN_WORK] = escape(str(work))
+        if is_inside_an_attempt():
+            tell("this run is inside another job, so its retries multiply that job's")
+        with Handler(journal, runners, job=job_id) as handler:
+            running = _Run(journal, handler, job_id, work)
+            if details:
+                new_job.create(journal, job_id, details, handler.rounds.holdings.holder.id)
+            ctx.exit(running.to_its_end(offered, resumed=known is not None))
 
 
 def _check_runners(policy: Policy, runners: dict[str, Runner]) -> None:
@@ -90,6 +94,7 @@ class _Run:
         self._work = work
         self._signal: signal.Signals | None = None
         self._cancelling = False
+        self._input = stdin.Spooler(tell, handler.wake)
         store = shlex.quote(journal.recorder.store.name)
         job = shlex.join(["--", job_id] if job_id.startswith("-") else [job_id])
         self._replay = f"lifecycle replay {store} {job}"
@@ -98,7 +103,7 @@ class _Run:
         self._patience = handling.Patience(handler, f"The job goes on. Resume with: {self._resume}")
         handling.on_signals(self._on_signal)
 
-    def to_its_end(self, *, resumed: bool) -> int:
+    def to_its_end(self, offered: dict[str, Any] | None, *, resumed: bool) -> int:
         found = self._journal.get(self._id)
         if found.observed or not found.created.command:
             raise LifecycleError(f"job {quoted(self._id)} has no command: its own host runs it")
@@ -106,6 +111,9 @@ class _Run:
             tell(f"resuming job {self._id}, which is {found.phase.replace('_', ' ')}")
         if found.host not in (None, this_host()):
             tell(f"its attempt is on {found.host}, so only a handler or a run there can move it")
+        files = AttemptFiles.of(self._work, found, 1)
+        if offered is not None and not found.verdict:
+            self._input.keep(files, offered, resumed=resumed)
         relay = Relay(found, self._work)
         while not self._is_over(relay):
             if self._signal in (signal.SIGTERM, signal.SIGHUP):
@@ -114,12 +122,16 @@ class _Run:
             self._handler.run(until=lambda: self._is_over(relay))
         self._handler.close()  # a slow reader is no reason to hold on to the job
         relay.finish()
+        with suppress(OSError):
+            remove(files.stdin)
         if isinstance(relay.error, BrokenPipeError):
             raise relay.error
         if relay.error:
             raise LifecycleError(
                 f"Cannot pass the output on: {relay.error.strerror}. See: {self._replay}"
             )
+        if found.phase is Phase.SUCCEEDED and self._tell_of_lost_outputs(found):
+            return _FAILED
         self._tell_verdict(relay, relay.job, already=found.verdict is not None)
         if relay.job.phase is Phase.SUCCEEDED:
             return 0
@@ -131,6 +143,8 @@ class _Run:
 
     def _is_over(self, relay: Relay) -> bool:
         self._patience.check()
+        if self._signal is None:
+            self._input.confirm_end()
         try:
             if (self._signal is signal.SIGINT or relay.error) and not self._cancelling:
                 self._cancel(relay)
@@ -152,6 +166,15 @@ class _Run:
         )
         self._journal.record(self._id, CancelRequested(who=who, why=why))
         self._cancelling = True
+
+    def _tell_of_lost_outputs(self, job: Job) -> bool:
+        files = AttemptFiles.of(self._work, job, job.attempts[-1].number)
+        lost = [name for name in job.created.outputs if not files.home(name).exists()]
+        for name in lost[:10]:
+            tell(f"job {job.id} had already succeeded, but its output {files.home(name)} is gone")
+        if lost:
+            tell(f"to run it again, first: {self._reopen}")
+        return bool(lost)
 
     def _tell_verdict(self, relay: Relay, job: Job, *, already: bool) -> None:
         succeeded = job.phase is Phase.SUCCEEDED

@@ -1,6 +1,9 @@
 """Staging and releasing: the actions that may take long, and so may run beside the rounds."""
 
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from queue import SimpleQueue
 
 from attrs import asdict
 
@@ -14,6 +17,50 @@ from lifecycle.handler.waiting import in_words, log
 from lifecycle.journal import Journal
 
 Chore = tuple[Runner, Stage | Release]
+Work = Callable[[], list[Release]]
+
+_MOST_THREADS = 32
+
+
+class ChoreThreads:
+    """ThreadPoolExecutor takes no more work once the main thread has returned, and we must."""
+
+    def __init__(self, on_done: Callable[[], None]) -> None:
+        self._on_done = on_done
+        self._queue: SimpleQueue[tuple[Work, Future[list[Release]]] | None] = SimpleQueue()
+        self._free = threading.Semaphore(0)
+        self._threads: list[threading.Thread] = []
+
+    def submit(self, work: Work) -> Future[list[Release]]:
+        future: Future[list[Release]] = Future()
+        if not self._free.acquire(blocking=False) and len(self._threads) < _MOST_THREADS:
+            thread = threading.Thread(target=self._serve, name="lifecycle")
+            try:
+                thread.start()
+            except RuntimeError:  # the process is at its limit of threads, or is shutting down
+                self._do(work, future)
+                return future
+            self._threads.append(thread)
+        self._queue.put((work, future))
+        return future
+
+    def finish(self) -> None:
+        for _ in self._threads:
+            self._queue.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while task := self._queue.get():
+            self._do(*task)
+            self._free.release()
+
+    def _do(self, work: Work, future: Future[list[Release]]) -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+        self._on_done()
 
 
 def do_chores(

@@ -1,47 +1,25 @@
-"""The loop that carries out due actions.
-
-A round renews the leases, claims jobs, polls each runner once, and then does what is due until
-its time is up. What is due comes from the logs alone, so the first round after a crash is like
-any other. Only mapping, acquiring and beginning a submission need the lease: all else is safe to
-repeat. A handler may lose a lease without noticing, so nothing else may count on having it.
-"""
+"""The handler as hosts see it: a loop of rounds, which can be stopped and woken."""
 
 import time
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
-from functools import partial
+from datetime import timedelta
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
-from lifecycle.core.admit import admit
-from lifecycle.core.errors import DamagedLog, LifecycleError, NotDue, StoreError, quoted
-from lifecycle.core.events import Acquired, Event, Pending
-from lifecycle.core.job import Job
-from lifecycle.core.policy import Policy
+from lifecycle.core.errors import LifecycleError, StoreError
 from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY
-from lifecycle.core.vocabulary import Phase
 from lifecycle.handler import process
-from lifecycle.handler.chores import do_chores
-from lifecycle.handler.holdings import Held, Holdings
-from lifecycle.handler.registry import NoRunner, Registry, runner_of
-from lifecycle.handler.runner import Acquires, Runner, RunsHere
-from lifecycle.handler.waiting import Backoff, Span, in_words, log
+from lifecycle.handler.chores import ChoreThreads
+from lifecycle.handler.holdings import Holdings
+from lifecycle.handler.rounds import Rounds
+from lifecycle.handler.runner import Runner
 from lifecycle.journal import Journal
-from lifecycle.store.base import Holder, Lease, LeaseLost
 
-_ROUND = timedelta(seconds=1)
-_OTHERS_TURN = timedelta(seconds=2)
+_SHORTEST_LEASE = timedelta(seconds=1)
 _SHORTEST_SLEEP_SECONDS = 0.01
 _LONGEST_SLEEP_SECONDS = 0.5
-_CHORE_THREADS = 32
-_LONG_LINE = 1_000
-
-Line = OrderedDict[str, Held]
 
 
 class Handler:
@@ -59,32 +37,25 @@ class Handler:
         job: str | None = None,
         host: str | None = None,
         lease: timedelta = timedelta(minutes=1),
-        _holder: Holder | None = None,
-        _is_gone: Callable[[Holder], bool] = process.is_gone,
     ) -> None:
-        if lease < _ROUND:
+        if lease < _SHORTEST_LEASE:
             raise LifecycleError(f"A lease of {show(lease)} is too short. Give 1s or more.")
-        self.idle = False
-        """Whether the last round left nothing that could move without outside help."""
-        self.outage: StoreError | None = None
-        """Why the store failed the last round, if it did."""
-        self._journal = journal
-        self._runners = Registry(runners)
-        self._only = job
-        holder = _holder or process.new_holder(host or process.this_host())
-        self._holdings = Holdings(journal, holder, lease, _is_gone)
-        self._agenda: Line = OrderedDict()
-        self._lines: dict[str, Line] = defaultdict(OrderedDict)
-        self._unavailable: dict[Policy, dict[str, str]] = {}
-        self._polled: dict[str, Span] = {}
-        self._poll_trouble: dict[str, Backoff] = defaultdict(Backoff)
-        self._store_trouble = Backoff(longest=timedelta(seconds=8))
-        self._others_turn = Span(journal.now(), timedelta(0))
-        self._turn = Span(journal.now(), _ROUND)
-        self._moved = False
-        self._stopping = False
-        self._threads: Executor | None = None
+        holder = process.new_holder(host or process.this_host())
+        self.rounds = Rounds(
+            journal, runners, Holdings(journal, holder, lease, process.is_gone, only=job)
+        )
+        """Internal."""
         self._wake_ups: SimpleQueue[None] = SimpleQueue()  # a signal handler may put to it
+
+    @property
+    def idle(self) -> bool:
+        """Whether the last round left nothing that could move without outside help."""
+        return self.rounds.idle
+
+    @property
+    def outage(self) -> StoreError | None:
+        """Why the store failed the last round, if it did."""
+        return self.rounds.outage
 
     def __enter__(self) -> Self:
         return self
@@ -92,12 +63,16 @@ class Handler:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def round(self) -> bool:
+        """Do what is due, and tell whether any job moved. It neither sleeps nor starts a thread."""
+        return self.rounds.round()
+
     def run(self, until: Callable[[], bool] = lambda: False) -> None:
         """Do rounds, with staging and clean-up in threads, till ``stop`` or *until* says so."""
-        sleep = _SHORTEST_SLEEP_SECONDS
-        self._threads = ThreadPoolExecutor(_CHORE_THREADS, "lifecycle")
+        rounds, sleep = self.rounds, _SHORTEST_SLEEP_SECONDS
+        rounds.threads = ChoreThreads(on_done=self.wake)
         try:
-            while not self._stopping:
+            while not rounds.stopping:
                 cost = time.thread_time()
                 moved = self.round()
                 cost = time.thread_time() - cost
@@ -112,337 +87,19 @@ class Handler:
                     while True:  # one round answers them all
                         self._wake_ups.get_nowait()
         finally:
-            self._stopping = True
-            self._threads.shutdown()
-            self._threads, self._stopping = None, False
+            rounds.stopping = True
+            rounds.threads.finish()
+            rounds.threads, rounds.stopping = None, False
+
+    def wake(self) -> None:
+        """Make ``run`` begin its next round at once. Any thread or signal may call it."""
+        self._wake_ups.put(None)
 
     def stop(self) -> None:
         """Make ``run`` return once the steps in hand are done. Any thread or signal may call it."""
-        self._stopping = True
-        self._wake_ups.put(None)
+        self.rounds.stopping = True
+        self.wake()
 
     def close(self) -> None:
         """Hand the jobs back, and leave their attempts running."""
-        try:
-            self._holdings.hand_back()
-        except StoreError as error:
-            log.debug("the leases are left to run out: %s", error)
-
-    def round(self) -> bool:
-        """Do what is due, and tell whether any job moved. It neither sleeps nor starts a thread."""
-        self._moved = self.idle = False
-        if self._store_trouble.holds(began := self._journal.now()):
-            return False
-        try:
-            self._take_stock()
-            self._poll()
-            if not self._holdings.are_fresh():
-                self._take_stock()
-            self._work(began)
-        except StoreError as error:
-            self.outage = error
-            self._store_trouble.after_failure(self._journal.now(), "waiting for the store", error)
-            return False
-        if self.outage:
-            log.info("the store is back")
-            self._store_trouble.reset()
-            self.outage = None
-        self.idle = not self._moved and all(
-            _is_at_rest(held) or self._why_stuck(held) for held in self._holdings
-        )
-        return self._moved
-
-    def _why_stuck(self, held: Held) -> str | None:
-        """Say what has kept failing for so long that it will hardly mend itself."""
-        if held.chore or _is_at_rest(held):
-            return None
-        job = held.job
-        watched = [attempt for attempt, _ in job.strays]
-        watched += [it.number for it in job.attempts[-1:] if it.may_be_alive and not it.in_doubt]
-        troubles = [held.trouble, *(self._poll_trouble[runner_of(job, it)] for it in watched)]
-        return next(filter(None, (trouble.lasting_problem for trouble in troubles)), None)
-
-    # Which jobs are ours
-
-    def _take_stock(self) -> None:
-        holdings, now = self._holdings, self._journal.now()
-        renewed = holdings.renew()
-        # Jobs that wait for room here could be running on another machine.
-        crowded = any(map(_head, self._lines.values())) and any(
-            other.host != holdings.holder.host for other in holdings.others
-        )
-        sated = crowded or self._agenda or sum(map(len, self._lines.values())) >= _LONG_LINE
-        # Even then some claims go on, or a dead handler's jobs and other runners' would starve.
-        if (renewed or not sated) and not self._others_turn.covers(now):
-            self._moved |= holdings.claim(self._only)
-        self._moved |= holdings.refresh()
-        if self._only is not None:
-            return
-        spare = []
-        if crowded:
-            spare += [held for line in self._lines.values() for held in list(line.values())[1:]]
-        if renewed and holdings.others and (stranded := [h for h in holdings if h.stranded]):
-            spare += stranded
-            self._others_turn = Span(now, _OTHERS_TURN)
-        movable = (held for held in spare if held.job.host != holdings.holder.host)
-        if ids := [held.job.id for held in movable if not (held.lost or held.chore)]:
-            holdings.hand_back(ids)
-
-    # Watching
-
-    def _poll(self) -> None:
-        now = self._journal.now()
-        watched: dict[str, list[tuple[Job, Watch]]] = defaultdict(list)
-        for held in self._holdings:
-            if held.in_line or not _may_be_alive(held.job):
-                continue
-            for action in held.due(now):
-                if isinstance(action, Watch):
-                    name = runner_of(held.job, action.attempt)
-                    if why := self._runners.why_absent(name):
-                        self._troubled(held, NoRunner(why))
-                    elif self._can_reach(held, self._runners[name]):
-                        watched[name].append((held.job, action))
-        for name, submissions in watched.items():
-            for job_id, fact in self._ask(name, submissions):
-                if watcher := self._holdings.get(job_id):
-                    self._guarded(watcher, partial(self._record, watcher, fact))
-
-    def _ask(self, name: str, submissions: Sequence[tuple[Job, Watch]]) -> list[tuple[str, Event]]:
-        now, runner, trouble = self._journal.now(), self._runners[name], self._poll_trouble[name]
-        if trouble.holds(now) or (name in self._polled and self._polled[name].covers(now)):
-            return []
-        news: list[tuple[str, Event]] = []
-        try:
-            for job_id, fact in runner.poll(submissions):
-                news.append((job_id, fact))
-        except Exception as error:
-            trouble.after_failure(self._journal.now(), f"cannot poll runner {quoted(name)}", error)
-        else:
-            trouble.reset()
-        interval = getattr(runner, "poll_interval", timedelta(0))
-        self._polled[name] = Span(self._journal.now(), interval)
-        return news
-
-    # Doing
-
-    def _work(self, began: datetime) -> None:
-        now = self._journal.now()
-        # However many jobs there are to look at, half of the time is left for moving them.
-        self._turn = Span(now, max(_ROUND, now - began))
-        self._unavailable.clear()
-        for held in self._holdings:
-            if held.chore and held.chore.done():
-                self._guarded(held, partial(self._collect, held))
-            if not held.in_line and held.to_do(now):
-                self._agenda[held.job.id] = held
-        # Each line and the agenda get a step in every round, however long the others take.
-        for line in list(self._lines.values()):
-            while (first := _head(line)) and self._may_go_on(first):
-                self._advance(first)
-                if first.in_line or not self._has_time():
-                    break
-        while self._agenda and self._holdings.are_fresh():
-            _, held = self._agenda.popitem(last=False)
-            if self._may_go_on(held):
-                self._advance(held)
-            if not self._has_time():
-                break
-        self._moved |= bool(self._agenda)
-
-    def _has_time(self) -> bool:
-        return self._turn.covers(self._journal.now()) and not self._stopping
-
-    def _may_go_on(self, held: Held) -> bool:
-        return not (held.lost or self._stopping) and self._holdings.are_fresh()
-
-    def _advance(self, held: Held) -> None:
-        """Take the job as far as it goes without waiting."""
-        held.in_line = False
-        while actions := held.to_do(self._journal.now()):
-            seq = held.job.seq
-            self._guarded(held, partial(self._step, held, actions))
-            if held.job.seq == seq or held.in_line or not self._may_go_on(held):
-                break
-            if not self._has_time():
-                break
-
-    def _guarded(self, held: Held, step: Callable[[], object]) -> None:
-        """Keep one job's trouble from the others. Only the store's is everyone's."""
-        try:
-            step()
-        except (LeaseLost, NotDue) as error:
-            log.debug("%s", error)  # the next round learns what became of the job
-        except Exception as error:
-            if isinstance(error, StoreError) and not isinstance(error, DamagedLog):
-                raise
-            self._troubled(held, error)
-
-    def _troubled(self, held: Held, error: Exception) -> None:
-        held.stranded = isinstance(error, NoRunner)
-        if not held.trouble.holds(now := self._journal.now()):
-            held.trouble.after_failure(now, f"job {quoted(held.job.id)} is held up", error)
-
-    def _step(self, held: Held, actions: Sequence[Action]) -> None:
-        if kills := [action for action in actions if isinstance(action, Kill)]:
-            return self._kill(held, kills)
-        if chores := [action for action in actions if isinstance(action, Stage | Release)]:
-            return self._begin_chores(held, chores)
-        match actions[0]:
-            case Map():
-                self._map(held)
-            case Submit() as action:
-                self._submit(held, action)
-            case Find() as action:
-                self._record(held, self._runner(held, action).find(held.job, action))
-        return None
-
-    def _map(self, held: Held) -> None:
-        job = held.job
-        assert job.policy
-        if job.policy not in self._unavailable:
-            self._unavailable[job.policy] = self._runners.unavailable(job, job.policy)
-        down = self._unavailable[job.policy]
-        self._update(held, self._journal.recorder.map(job.id, unavailable=down, lease=held.lease))
-        if held.job.phase is Phase.BLOCKED:
-            held.stranded = True
-            held.trouble.begin(self._journal.now())
-
-    def _submit(self, held: Held, action: Submit) -> None:
-        runner, host = self._runner(held, action), None
-        if isinstance(runner, RunsHere):
-            host = self._holdings.holder.host
-            if self._must_wait(held, runner, action):
-                return
-        self._acquire(held, runner, action)
-        token = self._journal.recorder.begin_submit(held.job.id, host=host, lease=held.lease)
-        self._update(held, self._journal.get(held.job.id))
-        attempt = held.job.attempts[-1]
-        if (attempt.number, attempt.token) != (action.attempt, token):
-            return  # we were overtaken. A token that still stands is found absent and sent anew.
-        try:
-            fact = runner.submit(held.job, action, token)
-        except Exception as error:
-            log.warning("job %s: submission in doubt: %s", quoted(held.job.id), in_words(error))
-            log.debug("submit raised", exc_info=True)
-        else:
-            self._record(held, fact)
-
-    def _must_wait(self, held: Held, runner: RunsHere, action: Submit) -> bool:
-        """First come, first served: a large job is not starved, and a round asks about one job."""
-        line = self._lines[runner_of(held.job, action.attempt)]
-        first = next(iter(line.values()), None)
-        if first is held or _head(line) is None:
-            if (why := runner.lacks_room(held.job, action)) is None:
-                line.pop(held.job.id, None)
-                return False
-            self._record(held, Pending(attempt=action.attempt, reason=why))
-        line[held.job.id] = held
-        held.in_line = True
-        return True
-
-    def _acquire(self, held: Held, runner: Runner, action: Action) -> None:
-        if isinstance(runner, Acquires):
-            acquired = runner.acquires(held.job, action.attempt)
-            if isinstance(runner, RunsHere):  # so only a handler here can release it
-                host = self._holdings.holder.host
-                acquired = [
-                    Acquired(attempt=it.attempt, resource=it.resource, node=it.node, host=host)
-                    for it in acquired
-                ]
-            self._record(held, *acquired, lease=held.lease)
-
-    def _kill(self, held: Held, kills: Sequence[Kill]) -> None:
-        try:
-            for action in kills:
-                self._runner(held, action).kill(held.job, action)
-        except LeaseLost:
-            raise
-        except Exception as error:
-            what = f"job {quoted(held.job.id)} cannot be stopped yet"
-            held.killing.after_failure(self._journal.now(), what, error)
-        else:
-            held.killing.begin(self._journal.now())
-
-    def _begin_chores(self, held: Held, actions: Sequence[Stage | Release]) -> None:
-        chores = [(self._runner(held, action), action) for action in actions]
-        if held.job.phase is Phase.STAGING_IN and isinstance(actions[-1], Stage):
-            self._acquire(held, *chores[-1])
-        do = partial(do_chores, self._journal, held.job, chores)
-        if self._threads is None:
-            self._after_chores(held, do(lambda: self._may_go_on(held) and self._has_time()))
-        else:
-            # It may have stood in the pool's queue for long.
-            wanted = partial(self._may_go_on, held)
-            held.chore = self._threads.submit(lambda: do(wanted) if wanted() else [])
-            held.chore.add_done_callback(lambda _: self._wake_ups.put(None))
-
-    def _collect(self, held: Held) -> None:
-        assert held.chore
-        chore, held.chore = held.chore, None
-        self._after_chores(held, chore.result())
-
-    def _after_chores(self, held: Held, not_ours: Sequence[Release]) -> None:
-        held.not_ours = held.not_ours.union(not_ours)
-        self._update(held, self._journal.get(held.job.id))
-
-    def _runner(self, held: Held, action: Action) -> Runner:
-        runner = self._runners[runner_of(held.job, action.attempt)]
-        if not self._can_reach(held, runner):
-            raise LeaseLost(f"job {quoted(held.job.id)} is tied to {held.job.host}")
-        return runner
-
-    def _can_reach(self, held: Held, runner: Runner) -> bool:
-        """Asked about another machine's attempt, a local runner would report that it is gone."""
-        if held.job.host in (None, self._holdings.holder.host) or not isinstance(runner, RunsHere):
-            return True
-        held.stranded = True
-        return False
-
-    def _record(self, held: Held, *facts: Event, lease: Lease | None = None) -> None:
-        """Polls repeat themselves, and a repeat must not cost a visit to the store."""
-        if any(not isinstance(fact, Event) or admit(held.job, fact) for fact in facts):
-            self._update(held, self._journal.recorder.record(held.job.id, *facts, lease=lease))
-
-    def _update(self, held: Held, job: Job) -> None:
-        self._moved |= job.seq != held.job.seq
-        held.update(job)
-
-
-def holder_of(handler: Handler) -> str:
-    """Let our own commands create a job that is this handler's from the start."""
-    return handler._holdings.holder.id
-
-
-def held_by(handler: Handler) -> list[Job]:
-    return [held.job for held in handler._holdings if not held.job.settled]
-
-
-def stuck_in(handler: Handler) -> dict[str, str]:
-    """Return the jobs that count as idle only because their runner keeps failing, and how."""
-    return {held.job.id: why for held in handler._holdings if (why := handler._why_stuck(held))}
-
-
-def _head(line: Line) -> Held | None:
-    """Return the first job that still waits, forgetting those ahead of it."""
-    while line:
-        first = next(iter(line.values()))
-        if first.in_line and not first.lost:
-            return first
-        line.popitem(last=False)
-    return None
-
-
-def _may_be_alive(job: Job) -> bool:
-    return bool(job.strays or (job.attempts and job.attempts[-1].may_be_alive))
-
-
-def _is_at_rest(held: Held) -> bool:
-    """Clean-up that has failed may go on failing for days, so it keeps no handler busy."""
-    job = held.job
-    if held.chore or held.stranded:
-        return not held.chore
-    if job.verdict is None or job.strays:
-        return False
-    others = {(release.node, release.resource) for release in held.not_ours}
-    return all(debt.tries or (debt.node, debt.resource) in others for debt in job.cleanup_owed)
+        self.rounds.close()

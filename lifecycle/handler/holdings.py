@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from lifecycle.core.actions import Action, Kill, Release, Watch
 from lifecycle.core.errors import DamagedLog, UnknownJob
@@ -26,6 +26,7 @@ class Held:
         self.trouble = Backoff()
         self.killing = Backoff()
         self._due: tuple[Action, ...] | None = None
+        self._asked_at = datetime.min.replace(tzinfo=UTC)
         self._take(job)
 
     def update(self, job: Job) -> None:
@@ -33,8 +34,10 @@ class Held:
             self._take(job)
 
     def due(self, now: datetime) -> tuple[Action, ...]:
-        if self._due is None or (self.wake_at and self.wake_at <= now):
+        # A clock that is set back ends a wait too.
+        if self._due is None or (self.wake_at and not self._asked_at <= now < self.wake_at):
             self._due = self.job.due(now)
+        self._asked_at = now
         return self._due
 
     def to_do(self, now: datetime) -> list[Action]:
@@ -65,9 +68,15 @@ class Held:
 
 class Holdings:
     def __init__(
-        self, journal: Journal, holder: Holder, term: timedelta, is_gone: Callable[[Holder], bool]
+        self,
+        journal: Journal,
+        holder: Holder,
+        term: timedelta,
+        is_gone: Callable[[Holder], bool],
+        only: str | None = None,
     ) -> None:
         self.holder = holder
+        self.only = only  # the one job that it may hold
         self.others: list[Holder] = []
         self._journal = journal
         self._store = journal.recorder.store
@@ -75,7 +84,7 @@ class Holdings:
         self._is_gone = is_gone
         self._jobs: dict[str, Held] = {}
         self._unreadable: dict[str, Backoff] = {}
-        self._appetite = _FEWEST_CLAIMS
+        self._claim_size = _FEWEST_CLAIMS
         self._beat()
 
     def __iter__(self) -> Iterator[Held]:
@@ -106,13 +115,13 @@ class Holdings:
         self._beat()
         return True
 
-    def claim(self, only: str | None) -> bool:
+    def claim(self) -> bool:
         """Claim a few jobs, and twice as many each time there prove to be more."""
-        if only in self._jobs:
+        if self.only in self._jobs:
             return False
-        count = len(self._store.claim(self.holder, self._appetite, only))
-        more = count == self._appetite
-        self._appetite = min(self._appetite * 2, _MOST_CLAIMS) if more else _FEWEST_CLAIMS
+        count = len(self._store.claim(self.holder, self._claim_size, self.only))
+        more = count == self._claim_size
+        self._claim_size = min(self._claim_size * 2, _MOST_CLAIMS) if more else _FEWEST_CLAIMS
         return count > 0
 
     def refresh(self) -> bool:
@@ -131,7 +140,7 @@ class Holdings:
     def hand_back(self, job_ids: Collection[str] | None = None) -> None:
         self._store.hand_back(self.holder.id, job_ids)
         self._drop(list(self._jobs) if job_ids is None else job_ids)
-        self._appetite = _FEWEST_CLAIMS
+        self._claim_size = _FEWEST_CLAIMS
 
     def _beat(self) -> None:
         now = self._journal.now()

@@ -5,6 +5,8 @@
                      TOKEN.result     how the tool ended, in the runner's own format; kept
                      unstaged/        outputs that could not be moved home; kept
                      scratch/         the tool's, until the attempt is released
+             stdin/                   the input that `run` was given, until the verdict
+             passed-on                how much of the output `run` has passed on
 
 A claim outlives its job, since it is what stops a submission that arrives late.
 """
@@ -13,8 +15,9 @@ import errno
 import hashlib
 import os
 import re
+import shlex
 import shutil
-import stat
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -26,8 +29,14 @@ from lifecycle.core.actions import Release, Stage
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted
 from lifecycle.core.events import Acquired, Released, Staged, StageFailed
 from lifecycle.core.job import Job
-from lifecycle.core.templates import resolve_env
+from lifecycle.core.templates import render, resolve_env
 from lifecycle.core.vocabulary import Direction, Phase, StageFault
+from lifecycle.runners.supervisor.files import give_to_owner
+from lifecycle.runners.supervisor.stdin import KeptInput
+
+# A job's variable that names the work directory in which its standard input is kept. Through it
+# any handler knows that there is an input, even if it cannot find it.
+STDIN_WORK = "LIFECYCLE_STDIN_WORK"
 
 _WITHDRAWN = "withdrawn"
 _SCRATCH = "scratch:"
@@ -65,7 +74,48 @@ class AttemptFiles:
     @property
     def cwd(self) -> Path:
         """Return where the tool starts."""
-        return Path(self.job.created.directory or self.scratch)
+        return self._job_directory or self.scratch
+
+    @property
+    def missing_directory(self) -> bool:
+        """Tell whether the job's directory is only its creator's, and is not on this host."""
+        created = self.job.created
+        return created.directory_implied and not os.path.isdir(created.directory or "")
+
+    def with_directory_note(self, message: str | None) -> str:
+        note = f"it runs in scratch, since {self.job.created.directory} is not on this host"
+        return f"{message}; {note}" if message else note
+
+    @property
+    def stdin(self) -> Path:
+        work = self._stdin_work or self.directory.parent.parent
+        return Path(work, self.directory.parent.name, "stdin")
+
+    @property
+    def began_with_stdin(self) -> bool:
+        return bool(self._stdin_work)
+
+    @property
+    def has_stdin(self) -> bool:
+        return self.began_with_stdin or self.stdin.exists()
+
+    def stdin_redirection(self) -> str:
+        """Return the shell's words for the job's input, for a script that has no supervisor.
+
+        If that is not all in one file, the tool gets an input from which every read fails.
+        """
+        kept = KeptInput(self.stdin)
+        source = kept.described() or {}
+        if not self.has_stdin or "terminal" in source:
+            return ""
+        if source.get("start") == 0 and (unchanged := kept.open_file(source)) is not None:
+            os.close(unchanged)
+            return f"<{shlex.quote(source['file'])}"
+        return f"<{shlex.quote(str(kept.data))}" if kept.whole.exists() else "0>/dev/null"
+
+    @property
+    def passed_on(self) -> Path:
+        return self.directory.parent / "passed-on"
 
     def claim(self, token: str) -> Path:
         """A script claims its token with ``ln -s ITS-EXTERNAL-ID CLAIM``, atomic on NFS too."""
@@ -76,15 +126,14 @@ class AttemptFiles:
 
     def prepare(self) -> None:
         """Make the directories, and link the inputs into the scratch directory."""
-        self._make_directory()
-        self.scratch.mkdir(exist_ok=True)
+        make_folder(self.scratch)
         for name in filter(_is_below, self.job.files.inputs.keys()):
             link = self.scratch / name
             # Below an input that is a directory, a link would be made in the user's own files.
             if not any((self.scratch / above).is_symlink() for above in PurePath(name).parents):
                 link.parent.mkdir(parents=True, exist_ok=True)
                 with suppress(FileExistsError):
-                    link.symlink_to(self._home(name))
+                    link.symlink_to(self.home(name))
 
     def claimant(self, token: str) -> str | None:
         """Return the external id of the submission that has claimed the token, if one has."""
@@ -96,7 +145,7 @@ class AttemptFiles:
 
     def withdraw(self, token: str) -> str | None:
         """Claim the token, so that it can never run. If that is too late, return its claimant."""
-        self._make_directory()
+        make_folder(self.directory)
         with suppress(FileExistsError):
             self.claim(token).symlink_to(_WITHDRAWN)
         return self.claimant(token)
@@ -110,7 +159,7 @@ class AttemptFiles:
 
     def stage(self, action: Stage) -> None:
         """See that an input exists, or that an output is home. Raises OSError."""
-        home, written = self._home(action.file), self.scratch / action.file
+        home, written = self.home(action.file), self.scratch / action.file
         in_scratch = (
             action.direction is Direction.OUT and _is_below(action.file) and written.exists()
         )
@@ -131,13 +180,18 @@ class AttemptFiles:
             if direction == Direction.OUT and not transfer.staged and (kept := self.unstaged(name)):
                 _move(self.scratch / name, kept)
 
-    def _home(self, name: str) -> Path:
-        return Path(self.job.created.directory or self.directory, name)
+    def home(self, name: str) -> Path:
+        return (self._job_directory or self.directory) / name
 
-    def _make_directory(self) -> None:
-        self.directory.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.directory.parent.mkdir(mode=0o700, exist_ok=True)
-        self.directory.mkdir(exist_ok=True)
+    @property
+    def _job_directory(self) -> Path | None:
+        directory = self.job.created.directory
+        return Path(directory) if directory and not self.missing_directory else None
+
+    @property
+    def _stdin_work(self) -> str | None:
+        template = self.job.created.asked.env.get(STDIN_WORK)
+        return template and render(template, {})
 
 
 class WorkDirectory:
@@ -171,8 +225,10 @@ class WorkDirectory:
         scratch = _scratch_in(action.resource, Path(_folder_name(job), str(action.attempt)))
         if scratch is None:
             return None
-        AttemptFiles(job, action.attempt, scratch.parent).keep_unstaged()
-        _remove(scratch)
+        (files := AttemptFiles(job, action.attempt, scratch.parent)).keep_unstaged()
+        remove(scratch)
+        if job.verdict:
+            remove(files.stdin)
         return Released(attempt=action.attempt, resource=action.resource, node=action.node)
 
 
@@ -250,7 +306,7 @@ def _move(source: Path, target: Path) -> None:
         else:
             return
     partial = target.with_name(f".{target.name[:50]}.lifecycle-partial")
-    _remove(partial)
+    remove(partial)
     try:
         if source.is_dir():
             shutil.copytree(source, partial, symlinks=True)
@@ -258,20 +314,28 @@ def _move(source: Path, target: Path) -> None:
             shutil.copy2(source, partial)
         partial.replace(target)
     finally:
-        _remove(partial)
-    _remove(source)
+        remove(partial)
+    remove(source)
 
 
-def _remove(path: Path) -> None:
+def make_folder(path: Path) -> None:
+    """Make a private folder, and those above it."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        give_to_owner(path)
+
+
+def remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:  # tools leave read-only directories behind
-        path.chmod(stat.S_IRWXU)
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
+    with suppress(OSError):
+        path.rmdir()
+        return
+    # shutil.rmtree recurses, and fails on a deep tree. Tools leave read-only folders behind too.
+    script = 'rm -rf -- "$0" 2>/dev/null || { chmod -R u+rwx -- "$0"; rm -rf -- "$0"; }'
+    command = ["/bin/sh", "-c", script, str(path.absolute())]
+    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, check=False)
+    if done.returncode:
+        raise OSError(0, done.stderr.decode(errors="replace").strip().rpartition("\n")[2][-500:])

@@ -121,14 +121,13 @@ def test_the_same_job_resumes_a_run_that_was_killed(start, cli, tmp_path, number
 
 
 KILLED_HANDLER = """
-import os, subprocess, sys
+import os, socket, sys
 from lifecycle import Handler, Journal, LocalRunner
 
 class Killed(LocalRunner):
     def _start(self, orders):
         if sys.argv[1] == "during":  # the supervisor has its orders, and has yet to read them
-            subprocess.Popen._communicate = lambda process, sent, *_: (
-                process.stdin.write(sent), process.stdin.close(), os.kill(os.getpid(), 9))
+            socket.socket.makefile = lambda *_: os.kill(os.getpid(), 9)
         if sys.argv[1] != "before":
             super()._start(orders)
         os.kill(os.getpid(), 9)

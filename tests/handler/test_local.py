@@ -11,7 +11,7 @@ from lifecycle import Handler, Journal, LifecycleError, LocalRunner, Policy, Siz
 from lifecycle.runners.local import cgroups
 from tests.handler.machine import Local, hog, is_alive, pid_in, python, until
 from tests.handler.site import Crash, wait_for
-from tests.store.small_disk import on_small_disk
+from tests.store.small_disk import on_small_disk, take_up_room
 
 EXAMPLE = Path(__file__).parents[2] / "examples/shell_runner.py"
 IMPATIENT = Policy(staging={"missing": {"retries": 0}})
@@ -76,13 +76,45 @@ def test_nothing_outlives_a_tool_that_has_exited(local):
     assert not is_alive(pid_in(local.folder / "pid"))
 
 
-def test_a_killed_supervisor_leaves_nothing_behind(limited):
-    limited.submit("echo $$ > pid; sleep 600")
-    job = limited.drive(lambda job: job.phase == "running")
-    pid = pid_in(limited.folder / "pid")
-    os.kill(int(job.attempts[0].external_id.rpartition(":")[2]), signal.SIGKILL)
+def signal_supervisor(local, number):
+    job = local.drive(lambda job: job.phase == "running")
+    pid = pid_in(local.folder / "pid")
+    os.kill(int(job.attempts[0].external_id.rpartition(":")[2]), number)
+    return pid
+
+
+@pytest.mark.parametrize("disguise", ["exec", "exec env -i", "env -i setsid -f"])
+def test_a_killed_supervisor_leaves_nothing_behind(limited, disguise):
+    limited.submit(f"{disguise} sh -c 'echo $$ > pid; exec sleep 600'; sleep 600")
+    pid = signal_supervisor(limited, signal.SIGKILL)
     assert limited.finish().attempts[0].outcome == "unknown"
     assert not is_alive(pid)
+
+
+@pytest.mark.parametrize("outcome", ["walltime", "cancelled"])
+def test_a_stopped_supervisor_defeats_neither_walltime_nor_cancel(local, outcome):
+    local.submit("echo $$ > pid; exec sleep 600", walltime="2s" if outcome == "walltime" else "1h")
+    pid = signal_supervisor(local, signal.SIGSTOP)
+    if outcome == "cancelled":
+        local.journal.record("a", events.CancelRequested())
+    assert (local.finish().attempts[0].outcome, is_alive(pid)) == (outcome, False)
+
+
+def test_a_deep_scratch_tree_is_released(local):
+    code = "import os\nos.chdir(os.environ['LIFECYCLE_SCRATCH'])\n"
+    code += "for _ in range(1500): os.mkdir('deep'); os.chdir('deep')"
+    assert local.run(python(code)).phase == "succeeded"
+
+
+def test_scratch_serves_where_the_creators_directory_is_missing(local, monkeypatch):
+    (elsewhere := local.folder / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    local.submit("pwd", directory=None)
+    monkeypatch.chdir(local.folder)
+    elsewhere.rmdir()
+    job = local.finish()
+    assert (job.phase, local.stdout(job).endswith("/1/scratch\n")) == ("succeeded", True)
+    assert f"runs in scratch, since {elsewhere} is not" in job.attempts[0].ending.message
 
 
 def test_output_is_kept_whole_and_the_tail_of_stderr_is_evidence(local):
@@ -186,9 +218,10 @@ def fill_the_disk(folder):
     job = local.run("yes")
     assert job.attempts[0].outcome == "aborted"
     assert job.reason.endswith("No space left on device")
+    ballast = take_up_room(folder, but=0)
     local.submit("true", "b")
     assert "No space left on device" in local.drive(lambda job: job.reason, "b").reason
-    local.runner.files(job, 1).stdout.unlink()
+    ballast.unlink()
     assert local.finish("b").phase == "succeeded"
 
 

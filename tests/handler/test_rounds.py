@@ -96,7 +96,8 @@ def test_a_submission_in_doubt_runs_once(site, arrived, error):
     try:
         handler.round()
     except Crash:
-        handler = site.handler(_is_gone=lambda _: True)
+        site.wait(minutes=2)  # its lease runs out
+        handler = site.handler()
     settle(handler)
     site.wait(seconds=2)
     settle(handler)

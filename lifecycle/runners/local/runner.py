@@ -2,13 +2,11 @@
 
 import json
 import os
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
@@ -18,24 +16,26 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.request import Resources
 from lifecycle.core.units import Size
-from lifecycle.core.vocabulary import Cause, Phase
+from lifecycle.core.vocabulary import Cause
 from lifecycle.handler.process import this_host
 from lifecycle.handler.waiting import in_words, log
 from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory, own_environment
-from lifecycle.runners.local import cgroups, supervisor
-from lifecycle.runners.local.room import Room, is_locked, machine_cores, machine_memory
+from lifecycle.runners.local import cgroups, remains
+from lifecycle.runners.local.confinement import Confinement, confine
+from lifecycle.runners.local.room import Room, machine_cores, machine_memory, stall_marker
+from lifecycle.runners.supervisor.files import create, is_locked
+from lifecycle.runners.supervisor.orders import Orders
+from lifecycle.runners.supervisor.processes import tag_on
 
 _CGROUP = "cgroup:"
-_MARK = "LIFECYCLE_TOKEN"
-_START_SECONDS = 30
 
 
-class Input(NamedTuple):
-    """Descriptors of a standard input that every attempt is to read from its beginning."""
+def is_inside_an_attempt() -> bool:
+    return _outer_attempt() is not None
 
-    source: int
-    start: int | None = None  # where a file's reading began
-    spool: int | None = None  # an empty file in which to keep what a pipe gives
+
+def _outer_attempt() -> object | None:
+    return tag_on(psutil.Process()) or os.environ.get(remains.TOKEN_VARIABLE)
 
 
 class LocalRunner(WorkDirectory):
@@ -47,34 +47,33 @@ class LocalRunner(WorkDirectory):
         *,
         cores: int | None = None,
         memory: Size | str | None = None,
-        _input: Input | None = None,
     ) -> None:
         super().__init__(work)
         self._host = this_host()
-        self._input = _input
-        self._cgroups = cgroups.parent()
-        self._room = Room(
-            self._work / ".running" / self._host,
-            cores or machine_cores(),
-            machine_memory() if memory is None else Size.parse(memory),
-        )
+        self._named_cgroup = cgroups.named()
+        self._confined: Confinement | None = None
+        room = self._work / ".running" / self._host
+        if outer := _outer_attempt():  # it has its room already, and would wait for us for ever
+            room = room.with_name(f"{self._host}-in-{outer}")
+            given = os.environ.get("LIFECYCLE_CORES", "")
+            cores = cores or (int(given) if given.isdecimal() else None)
+        size = machine_memory() if memory is None else Size.parse(memory)
+        self._room = Room(room, cores or machine_cores(), size)
         self._unreadable: set[str] = set()
 
     def lacks_room(self, job: Job, action: Submit) -> str | None:
         given = action.destination.resources
-        if self._never_fits(given) or not (lacking := self._room.lacking(given)):
+        waiting = job.id, action.attempt
+        if self._never_fits(given) or not (lacking := self._room.lacking(waiting, given)):
             return None
         return f"it waits for other jobs to free {lacking} on {self._host}"
 
     def acquires(self, job: Job, attempt: int) -> Sequence[e.Acquired]:
         names = [acquired.resource for acquired in super().acquires(job, attempt)]
-        files = self.files(job, attempt)
-        if (
-            self._cgroups
-            and job.phase is not Phase.STAGING_IN
-            and job.attempts[-1].resources.memory
-        ):
-            names.append(f"{_CGROUP}{self._cgroups / _cgroup_name(files)}")
+        if names and job.attempts[-1].resources.memory:
+            with suppress(OSError):  # submit meets it again, and tells of it
+                if parent := self._confinement().cgroup:
+                    names.append(f"{_CGROUP}{parent / _cgroup_name(self.files(job, attempt))}")
         return [e.Acquired(attempt=attempt, resource=name, node=self._host) for name in names]
 
     def release(self, job: Job, action: Release) -> e.Released | None:
@@ -93,7 +92,8 @@ class LocalRunner(WorkDirectory):
                 raise PolicyError(why)
             if any("\0" in word for word in job.created.command):
                 raise PolicyError("its command has a NUL character")
-            env = own_environment() | files.environment(os.environ) | {_MARK: token}
+            env = own_environment() | files.environment(os.environ)
+            env[remains.TOKEN_VARIABLE] = token
         except PolicyError as error:
             return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
         if files.claim(token).is_symlink():  # we were paused, and another handler has been here
@@ -102,19 +102,18 @@ class LocalRunner(WorkDirectory):
             files.prepare()
         except OSError as error:
             return e.NotSubmitted(attempt=action.attempt, token=token, message=in_words(error))
-        with self._room.door():
+        with self._room.locked():
             self._room.sweep()
             if why := self.lacks_room(job, action):
                 return e.NotSubmitted(attempt=action.attempt, token=token, message=why)
             self._room.take(token, given, files.result(token))
-            orders = self._orders(files, token, given, env)
             try:
-                complaint = self._start(orders)
+                complaint = self._start(self._orders(files, token, given, env))
             except (PermissionError, FileNotFoundError) as error:
                 why = f"its supervisor cannot be started: {in_words(error)}"
                 return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=why)
             except OSError as error:
-                complaint = in_words(error)
+                self._confined, complaint = None, in_words(error)
         return self._found(files, token, complaint)
 
     def find(self, job: Job, action: Find) -> e.Submitted | e.NotSubmitted:
@@ -137,57 +136,54 @@ class LocalRunner(WorkDirectory):
         files = self.files(job, action.attempt)
         if token := _token(files, action):
             try:
-                _stop_file(files, token).touch()
+                os.close(create(_stop_file(files, token)))
             except OSError:  # a full disk must not keep a job alive
-                _end_remains(files, token)
+                remains.end_remains(token, _cgroup_of(files))
 
     def _never_fits(self, given: Resources) -> str | None:
         if given.memory and given.memory > self._room.memory:
             return f"it asks for {given.memory} of memory, and {self._host} has {self._room.memory}"
         return None
 
+    def _confinement(self) -> Confinement:
+        if self._confined is None or not psutil.pid_exists(self._confined.launcher.pid):
+            self._confined = confine(self._named_cgroup)
+        return self._confined
+
     def _orders(
         self, files: AttemptFiles, token: str, given: Resources, env: dict[str, str]
-    ) -> supervisor.Orders:
-        cgroup = _cgroup_of(files)
-        if cgroup and given.memory:
-            try:
+    ) -> Orders:
+        confined, cgroup, cwd = self._confinement(), None, files.cwd
+        if confined.cgroup and given.memory and _cgroup_of(files):
+            cgroup = confined.cgroup / _cgroup_name(files)
+            with suppress(OSError):  # then the tool cannot join it, and the attempt says so
                 cgroups.create(cgroup, given.memory)
-            except OSError as error:
-                log.info("the watchdog stands in for a cgroup: %s", in_words(error))
-                cgroup = None
-        if self._input and self._input.start is not None:
-            os.lseek(self._input.source, self._input.start, os.SEEK_SET)
-        return supervisor.Orders(
+        if files.missing_directory:
+            log.warning("job %s: %s", quoted(files.job.id), files.with_directory_note(None))
+        return Orders(
             command=list(files.job.created.command),
-            cwd=str(files.cwd),
-            env=env if _is_at(env.get("PWD"), files.cwd) else env | {"PWD": str(files.cwd)},
+            cwd=str(cwd),
+            env=env if _is_at(env.get("PWD"), cwd) else env | {"PWD": str(cwd)},
             host=self._host,
+            token=token,
             claim=str(files.claim(token)),
             result=str(files.result(token)),
             stop=str(_stop_file(files, token)),
+            stalled=str(stall_marker(files.result(token))),
             stdout=str(files.stdout),
             stderr=str(files.stderr),
+            attempt=files.attempt,
+            passed_on=str(files.passed_on),
             memory_bytes=given.memory.bytes if given.memory else None,
             walltime_seconds=given.walltime.total_seconds() if given.walltime else None,
             cgroup=str(cgroup) if cgroup else None,
-            stdin=self._input.source if self._input else None,
-            spool=self._input.spool if self._input else None,
+            oom_counter=confined.oom_counter,
+            stdin=str(files.stdin) if files.has_stdin else None,
         )
 
-    def _start(self, orders: supervisor.Orders) -> str | None:
+    def _start(self, orders: Orders) -> str | None:
         """Return once the supervisor has claimed the token, or else with its complaint."""
-        done = subprocess.run(
-            [sys.executable, "-P", supervisor.__file__],
-            input=json.dumps(orders._asdict()).encode(),  # a pipe, since it may hold secrets
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            pass_fds=[fd for fd in (orders.stdin, orders.spool) if fd is not None],
-            start_new_session=True,
-            timeout=_START_SECONDS,
-            check=False,
-        )
-        return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or None
+        return self._confinement().launcher.ask(orders._asdict())
 
     def _found(
         self, files: AttemptFiles, token: str, complaint: str | None = None
@@ -205,10 +201,11 @@ class LocalRunner(WorkDirectory):
         }
         token = _token(files, action)
         if token and is_locked(files.result(token)):
+            remains.continue_supervisor(action.external_id, token)
             return e.Started(**known)
         result = _read_result(files.result(token)) if token else None
         if result is None:
-            if token and _end_remains(files, token):
+            if token and remains.end_remains(token, _cgroup_of(files)):
                 return e.Started(**known)
             result = {
                 "ending": e.Aborted.tag,
@@ -217,6 +214,8 @@ class LocalRunner(WorkDirectory):
             }
         if files.stderr.exists():
             known |= {"stderr": files.stderr_tail(), "stderr_path": _storable(str(files.stderr))}
+        if files.missing_directory:
+            result["message"] = files.with_directory_note(result.get("message"))
         return _ending(result, known)
 
 
@@ -242,7 +241,7 @@ def _read_result(path: Path) -> dict[str, Any] | None:
 
 def _ending(result: dict[str, Any], known: dict[str, Any]) -> e.Ending:
     evidence: dict[str, Any] = {
-        k: v for k, v in result.items() if k in ("exit_code", "signal", "cause")
+        k: v for k, v in result.items() if k in ("exit_code", "signal", "cause", "inferred")
     }
     if "message" in result:
         evidence["message"] = _storable(result["message"])
@@ -253,21 +252,6 @@ def _ending(result: dict[str, Any], known: dict[str, Any]) -> e.Ending:
     ending = e.BY_TAG[result["ending"]](**known, **evidence)
     assert isinstance(ending, e.Ending)
     return ending
-
-
-def _end_remains(files: AttemptFiles, token: str) -> bool:
-    """Kill the attempt's processes without its supervisor's help. Tell whether there were any."""
-    cgroup = _cgroup_of(files)
-    members = set(cgroups.members(cgroup)) if cgroup else set()
-    remains = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid in members or process.environ().get(_MARK) == token:
-                remains += [process, *process.children(recursive=True)]
-    for process in remains:
-        with suppress(psutil.Error):
-            process.kill()
-    return bool(remains)
 
 
 def _cgroup_name(files: AttemptFiles) -> str:

@@ -12,7 +12,9 @@ from lifecycle.core.errors import LifecycleError, StoreError, UnknownJob
 from lifecycle.core.events import CancelRequested, Event
 from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Result
-from lifecycle.handler import Handler, Runner
+from lifecycle.handler import Runner
+from lifecycle.handler.holdings import Holdings
+from lifecycle.handler.rounds import Rounds
 from lifecycle.journal import Journal
 from lifecycle.store.base import Holder, Store
 from lifecycle.store.memory import MemoryStore
@@ -185,13 +187,14 @@ class _Site:
             for name, place in places.items()
         }
         try:
-            handler = Handler(
-                self._journal(process),
-                runners,
-                lease=timedelta(seconds=LEASE_SECONDS),
-                _holder=Holder(process.name, process.host, process.name),
-                _is_gone=lambda holder: holder.id not in self._processes,
+            journal = self._journal(process)
+            holdings = Holdings(
+                journal,
+                Holder(process.name, process.host, process.name),
+                timedelta(seconds=LEASE_SECONDS),
+                is_gone=lambda holder: holder.id not in self._processes,
             )
+            handler = Rounds(journal, runners, holdings)
         except StoreError:
             return
         while not self.world.strikes("restarts"):
