@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from lifecycle.core.errors import LifecycleError, quoted, suggestion
+from lifecycle.core.escaping import escaped
 
 # Each is imported only when it is used, since hooks call "record" once for every fact.
 _COMMANDS = {
@@ -122,6 +123,6 @@ def _refuse(message: str) -> NoReturn:
     """A store's URL may have been given in the wrong place, and be quoted, whole or cut short."""
     message = re.sub(r'(:/+[^\s:/@]*:)(?!PASSWORD@)\S+(?=@|\.\.\.")', r"\1***", message)
     message = re.sub(r'(?i)(\bpassword=)[^\s&")]+', r"\1***", message)
-    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    safe = "\n".join(map(escaped, message.split("\n")))
     click.echo(safe, err=True)
     sys.exit(_BAD_INPUT)
