@@ -1,4 +1,4 @@
-"""Carries a node's news to the store, where it meets that of the job's other nodes."""
+"""Carries a node's reports to the store, where they join those of the job's other nodes."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from lifecycle.core import events as e
 from lifecycle.core.errors import DamagedLog, InvalidFact, LifecycleError, UnknownJob, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
-from lifecycle.hooks.spool import News, Record, Spool
+from lifecycle.hooks.spool import JobRecord, Report, Spool
 from lifecycle.journal import Journal
 
 # A forwarder that hangs must not keep the next one out for ever.
@@ -23,10 +23,10 @@ _RAN_AGAIN = "it ran again, so an epilogue hook or an operator had asked for a r
 
 
 def forward(spool: Spool, store: str, *, wait: bool = True) -> list[str]:
-    """Send all the news, and return what went wrong. Unless *wait*, yield to another sender."""
+    """Send all the reports, and return what went wrong. Unless *wait*, yield to another sender."""
     problems: list[str] = []
     failed: set[str] = set()
-    # Looking again after unlocking catches the news of a hook that found the lock held.
+    # Looking again after unlocking catches the report of a hook that found the lock held.
     while any(_unsent(spool, failed, problems)):
         with (spool.directory / "forward.lock").open("a") as lock:
             try:
@@ -66,24 +66,19 @@ def forward_in_background(spool: Spool, store: str) -> None:
             os._exit(0)
 
 
-def reach(store: str) -> None:
-    """Raise a StoreError if the store cannot be opened from here."""
-    Journal.open(store).close()
-
-
 def last_problems(spool: Spool) -> list[str]:
     """Return what the last forwarder had no way to say."""
     try:
         lines = (spool.directory / "forward.error").read_text(errors="replace").splitlines()
     except FileNotFoundError:
         return []
-    return [f"news for the store is kept on the node: {line}" for line in lines[:10]]
+    return [f"reports for the store are kept on the node: {line}" for line in lines[:10]]
 
 
-def _unsent(spool: Spool, failed: set[str], problems: list[str]) -> Iterator[Record]:
+def _unsent(spool: Spool, failed: set[str], problems: list[str]) -> Iterator[JobRecord]:
     for id in spool.ids():
         try:
-            if id not in failed and (record := spool.read(id)).sent < len(record.news):
+            if id not in failed and (record := spool.read(id)).sent < len(record.reports):
                 yield record
         except LifecycleError as error:
             failed.add(id)
@@ -101,8 +96,8 @@ def _send_all(spool: Spool, store: str, failed: set[str], problems: list[str]) -
                 problems.append(str(error))
                 continue
             with spool.open(record.id, monotonic() + _LOCK_SECONDS) as current:
-                current.sent = min(len(record.news), len(current.news))
-                current.tell(*waivers)
+                current.sent = min(len(record.reports), len(current.reports))
+                current.report(*waivers)
 
 
 class _Clock:
@@ -115,25 +110,25 @@ class _Clock:
         return self.now
 
 
-def _send(journal: Journal, clock: _Clock, record: Record) -> Job:
+def _send(journal: Journal, clock: _Clock, record: JobRecord) -> Job:
     try:
-        job, unsent = journal.get(record.id), record.news[record.sent :]
+        job, unsent = journal.get(record.id), record.reports[record.sent :]
     except UnknownJob:  # it is new, or was archived while this node was away
-        clock.now = record.news[0].at
-        job, unsent = _observe(journal, record), record.news
+        clock.now = record.reports[0].at
+        job, unsent = _observe(journal, record), record.reports
     if not job.observed:
         raise InvalidFact(
             f"the store governs another job named {quoted(job.id)}. Give the hooks their own store."
         )
-    for news in unsent:
-        clock.now = news.at
-        if events := list(_reconciled(job, news)):
+    for report in unsent:
+        clock.now = report.at
+        if events := list(_reconciled(job, report)):
             job = journal.record(job.id, *events)
     return job
 
 
-def _observe(journal: Journal, record: Record) -> Job:
-    events = (news.event for news in record.news)
+def _observe(journal: Journal, record: JobRecord) -> Job:
+    events = (report.event for report in record.reports)
     created = next((event for event in events if isinstance(event, e.Created)), e.Created())
     try:
         return journal.observe(record.id, tool=created.tool, labels=created.labels)
@@ -141,13 +136,13 @@ def _observe(journal: Journal, record: Record) -> Job:
         return journal.get(record.id)
 
 
-def _reconciled(job: Job, news: News) -> Iterator[e.Event]:
-    """Yield what to record for this news, given what other nodes have reported."""
-    event = news.event
+def _reconciled(job: Job, report: Report) -> Iterator[e.Event]:
+    """Yield what to record for this report, given what other nodes have reported."""
+    event = report.event
     if (number := getattr(event, "attempt", None)) is None:
         return
     attempt, latest = job.attempt(number), job.standing.attempt
-    if news.guess and attempt:
+    if report.guess and attempt:
         decided = attempt.retry or (job.verdict and number == latest)
         if attempt.ending if isinstance(event, e.Ending) else decided:
             return
@@ -163,7 +158,7 @@ def _ran_again(job: Job, number: int) -> e.RetryScheduled:
     return e.RetryScheduled(attempt=number, cause=cause, steps=(_RAN_AGAIN,))
 
 
-def _waivers(journal: Journal, job: Job, record: Record) -> list[e.Waived]:
+def _waivers(journal: Journal, job: Job, record: JobRecord) -> list[e.Waived]:
     """Return a waiver for each failing clean-up that an operator has given up."""
     dropped = [
         debt

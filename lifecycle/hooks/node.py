@@ -16,8 +16,8 @@ from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.vocabulary import Cause, Result
 from lifecycle.core.wording import describe_failure
 from lifecycle.hooks import shell
-from lifecycle.hooks.settings import Moment, OnFailure, Settings
-from lifecycle.hooks.spool import Busy, Record, Spool, Visit
+from lifecycle.hooks.settings import OnFailure, Settings, SetUpEvent
+from lifecycle.hooks.spool import Busy, JobRecord, Spool, Visit
 
 
 class Refusal(NamedTuple):
@@ -28,7 +28,7 @@ class Refusal(NamedTuple):
 
 
 @cache
-def this_boot() -> str:
+def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
@@ -40,13 +40,13 @@ class Node:
         self.name = name
         self.deadline = deadline
         self.spool = Spool(settings.spool, name)
-        self.remarks: list[str] = []  # for the scheduler's log
+        self.warnings: list[str] = []  # for the scheduler's log
         self._began = monotonic()
 
-    def open(self, id: str) -> AbstractContextManager[Record]:
+    def open(self, id: str) -> AbstractContextManager[JobRecord]:
         return self.spool.open(id, self.deadline)
 
-    def arrive(self, record: Record, run: int, variables: Mapping[str, str]) -> Visit:
+    def add_attempt(self, record: JobRecord, run: int, variables: Mapping[str, str]) -> Visit:
         """Note a new attempt. A node has one at a time, so the job's earlier ones have left."""
         for earlier in record.visits:
             earlier.left = True
@@ -60,13 +60,13 @@ class Node:
             attempt=attempt,
             run=run,
             variables={**variables, **ours},
-            boot=this_boot(),
+            boot=boot_id(),
             heard=monotonic(),
         )
         record.visits.append(visit)
         return visit
 
-    def set_up(self, record: Record, visit: Visit, *moments: Moment) -> Refusal | None:
+    def set_up(self, record: JobRecord, visit: Visit, *moments: SetUpEvent) -> Refusal | None:
         """Run the set-ups of these moments that the attempt still lacks, until one fails."""
         # What an earlier attempt left goes first, and must leave time for the rest.
         self.clean_up(record, deadline=(monotonic() + self.deadline) / 2, at_once=True)
@@ -76,19 +76,19 @@ class Node:
                     continue
                 if name not in visit.clean_ups:
                     visit.clean_ups[name] = pair.clean_up
-                    record.tell(e.Acquired(attempt=visit.attempt, resource=name, node=self.name))
+                    record.report(e.Acquired(attempt=visit.attempt, resource=name, node=self.name))
                     self.spool.save(record)
                 if failure := shell.run(pair.set_up, visit.variables, self.deadline).failure:
                     why = f"the set-up of {name} failed on {self.name}: {failure}"
                     if pair.on_failure is not OnFailure.IGNORE:
                         return Refusal(why, pair.on_failure)
-                    self.remarks.append(f"job {record.id}: {why}")
+                    self.warnings.append(f"job {record.id}: {why}")
                 visit.ready.append(name)
         visit.heard = monotonic()
         return None
 
     def clean_up(
-        self, record: Record, *, deadline: float | None = None, at_once: bool = False
+        self, record: JobRecord, *, deadline: float | None = None, at_once: bool = False
     ) -> None:
         """Run what is due for the attempts that have left; *at_once* cuts a back-off short."""
         deadline = deadline or self.deadline
@@ -96,7 +96,7 @@ class Node:
         visits = {visit.attempt: visit for visit in record.visits}
         for due in record.job().due(now):
             if isinstance(due, Release) and monotonic() < deadline:
-                record.tell(self._release(record, visits[due.attempt], due, deadline))
+                record.report(self._release(record, visits[due.attempt], due, deadline))
 
     def is_overdue(self, visit: Visit) -> bool:
         """Tell whether a list of jobs that lacks this one can be believed.
@@ -105,32 +105,32 @@ class Node:
         than that hook.
         """
         grace = self.settings.grace.total_seconds()
-        return visit.boot != this_boot() or visit.heard + grace <= self._began
+        return visit.boot != boot_id() or visit.heard + grace <= self._began
 
-    def sweep(self, look_into: Callable[[Record], None]) -> None:
+    def sweep(self, check: Callable[[JobRecord], None]) -> None:
         """Let the scheduler say which attempts have left, and clean up, job by job."""
         ids = self.spool.ids()
         shuffle(ids)  # so that sweeps which run out of time do not always miss the same jobs
         for id in ids:
             if monotonic() >= self.deadline:
-                self.remarks.append("the sweep ran out of time, and the next will go on")
+                self.warnings.append("the sweep ran out of time, and the next will go on")
                 return
             try:
                 with self.spool.open(id, deadline=0) as record:
-                    look_into(record)
+                    check(record)
                     self.clean_up(record)
             except Busy:
                 continue
             except (LifecycleError, OSError) as error:
-                self.remarks.append(str(error))
+                self.warnings.append(str(error))
 
-    def _release(self, record: Record, visit: Visit, due: Release, deadline: float) -> e.Event:
+    def _release(self, record: JobRecord, visit: Visit, due: Release, deadline: float) -> e.Event:
         command = visit.clean_ups[due.resource]
         if due.try_number > 1 and (pair := self.settings.pairs.get(due.resource)):
             command = pair.clean_up  # the site may have mended it
         if (failure := shell.run(command, visit.variables, deadline).failure) is None:
             return e.Released(attempt=due.attempt, resource=due.resource, node=self.name)
-        self.remarks.append(f"job {record.id}: the clean-up of {due.resource} failed: {failure}")
+        self.warnings.append(f"job {record.id}: the clean-up of {due.resource} failed: {failure}")
         return e.ReleaseFailed(
             attempt=due.attempt,
             resource=due.resource,
@@ -146,13 +146,13 @@ def requeue(ending: e.Ending, why: str) -> e.RetryScheduled:
     return e.RetryScheduled(attempt=ending.attempt, cause=cause, steps=(why,))
 
 
-def verdict(ending: e.Ending, fate: str = "", given: Resources = NOTHING) -> e.Verdict:
-    """Return the verdict on a job that ended so. *fate* says why it will not run again."""
+def verdict(ending: e.Ending, why_final: str = "", given: Resources = NOTHING) -> e.Verdict:
+    """Return the verdict on a job that ended so. *why_final* says why it will not run again."""
     outcome = ending.outcome
     if outcome is Result.SUCCEEDED:
         return e.Succeeded(attempt=ending.attempt)
     if not isinstance(outcome, Cause):
         return e.Cancelled(attempt=ending.attempt, reason=ending.message)
     what = describe_failure(outcome, ending, given) + (" (inferred)" if ending.inferred else "")
-    reason = f"{fate}; {what}" if fate else what
+    reason = f"{why_final}; {what}" if why_final else what
     return e.Failed(attempt=ending.attempt, cause=outcome, reason=reason)

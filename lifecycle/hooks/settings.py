@@ -16,7 +16,7 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.units import parse_duration
 
 
-class Moment(StrEnum):
+class SetUpEvent(StrEnum):
     BEGIN = "begin"
     PROLOGUE = "prologue"
     LAUNCH = "launch"
@@ -53,8 +53,8 @@ def _store(value: str) -> str:
     return value
 
 
-def _moment(value: str) -> Moment:
-    return v.member(Moment, v.text(value).lower().removeprefix("execjob_"))
+def _set_up_event(value: str) -> SetUpEvent:
+    return v.member(SetUpEvent, v.text(value).lower().removeprefix("execjob_"))
 
 
 def _on_failure(value: str) -> OnFailure:
@@ -65,7 +65,7 @@ def _on_failure(value: str) -> OnFailure:
 class Pair:
     set_up: str = field(converter=_command)
     clean_up: str = field(converter=_command)
-    at: Moment = field(default=Moment.BEGIN, converter=_moment)
+    at: SetUpEvent = field(default=SetUpEvent.BEGIN, converter=_set_up_event)
     on_failure: OnFailure = field(default=OnFailure.REQUEUE, converter=_on_failure)
 
 

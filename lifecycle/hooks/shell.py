@@ -14,15 +14,15 @@ _TAIL_BYTES = 300
 _DYING_SECONDS = 1
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     failure: str | None  # None if the command succeeded
     output: str = ""
 
 
-def run(command: str, variables: Mapping[str, str], deadline: float) -> Outcome:
+def run(command: str, variables: Mapping[str, str], deadline: float) -> CommandResult:
     """Run a line of shell as root would dare to: `rm -rf /scratch/$UNSET` is an error."""
     if (seconds := deadline - monotonic()) <= 0:
-        return Outcome("the hook had no time left for it")
+        return CommandResult("the hook had no time left for it")
     # Not a pipe, which a daemon that it starts would hold; nor a file, as the disk may be full.
     with open(os.memfd_create("output"), "w+b") as output:
         try:
@@ -36,12 +36,12 @@ def run(command: str, variables: Mapping[str, str], deadline: float) -> Outcome:
                 start_new_session=True,
             )
         except OSError as error:
-            return Outcome(f"it could not be started: {error.strerror}")
+            return CommandResult(f"it could not be started: {error.strerror}")
         failure = _wait_for(process, seconds)
         size = os.fstat(output.fileno()).st_size
         tail = os.pread(output.fileno(), _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
     words = " ".join(tail.decode(errors="replace").split())
-    return Outcome(failure and (f"{words} ({failure})" if words else failure), words)
+    return CommandResult(failure and (f"{words} ({failure})" if words else failure), words)
 
 
 def _wait_for(process: subprocess.Popen[bytes], seconds: float) -> str | None:

@@ -1,6 +1,6 @@
-"""What a node keeps on its own disk: a file for each job, until it owes nothing and has told all.
+"""What a node keeps on its own disk: a file for each job, until it owes nothing and has sent all.
 
-A file holds both the debts and the news of them, and is replaced whole. So after a crash the store
+A file holds both the debts and their reports, and is replaced whole. So after a crash the store
 never hears of a set-up that the node has forgotten.
 """
 
@@ -34,7 +34,7 @@ class Busy(LifecycleError):
     """Another hook is at work on the job."""
 
 
-class News(NamedTuple):
+class Report(NamedTuple):
     at: datetime
     event: e.Event
     guess: bool = False  # it gives way to what any other node has reported
@@ -57,17 +57,17 @@ class Visit:
 
 
 @define
-class Record:
+class JobRecord:
     """All that the node knows of one job."""
 
     id: str
     visits: list[Visit] = Factory(list)
-    news: list[News] = Factory(list)
-    sent: int = 0  # how much of the news the store has
+    reports: list[Report] = Factory(list)
+    sent: int = 0  # how many of the reports the store has
 
-    def tell(self, *events: e.Event, guess: bool = False) -> None:
+    def report(self, *events: e.Event, guess: bool = False) -> None:
         now = datetime.now(UTC)
-        self.news += (News(now, event, guess) for event in events)
+        self.reports += (Report(now, event, guess) for event in events)
 
     def visit(self, run: int) -> Visit | None:
         return next((visit for visit in reversed(self.visits) if visit.run == run), None)
@@ -75,7 +75,7 @@ class Record:
     def job(self) -> Job:
         """Return the job as this node sees it: an attempt is over when it has left here."""
         job = begin(self.id, e.Created(), None)
-        for at, event, _ in self.news:
+        for at, event, _ in self.reports:
             if isinstance(event, e.ResourceFact | e.Waived):
                 job = evolve(job, event, at)
         for visit in self.visits:
@@ -85,7 +85,7 @@ class Record:
 
     def is_finished(self) -> bool:
         return (
-            self.sent == len(self.news)
+            self.sent == len(self.reports)
             and all(visit.left and not visit.to_report for visit in self.visits)
             and not self.job().ledger.open
         )
@@ -105,12 +105,12 @@ class Spool:
     def ids(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self.directory.glob(f"*{_SUFFIX}"))
 
-    def read(self, id: str) -> Record:
+    def read(self, id: str) -> JobRecord:
         path = self._path(id)
         try:
             return _decode(id, json.loads(path.read_bytes()))
         except FileNotFoundError:
-            return Record(id)
+            return JobRecord(id)
         except (ValueError, TypeError, KeyError) as error:
             raise LifecycleError(
                 f"{path} cannot be read: {error}. "
@@ -118,7 +118,7 @@ class Spool:
             ) from None
 
     @contextmanager
-    def open(self, id: str, deadline: float) -> Iterator[Record]:
+    def open(self, id: str, deadline: float) -> Iterator[JobRecord]:
         """Lock a job against this node's other hooks, and save what has changed afterwards."""
         with (self.directory / "jobs.lock").open("a") as locks:
             # A byte of one file for each job, so that no lock file has to be removed.
@@ -134,7 +134,7 @@ class Spool:
             elif _encode(record) != before:
                 self.save(record)
 
-    def save(self, record: Record) -> None:
+    def save(self, record: JobRecord) -> None:
         """Return once the record would survive a power cut."""
         path = self._path(record.id)
         draft = path.with_suffix(".draft")
@@ -179,20 +179,20 @@ def _no_policy(_: object) -> NoReturn:
 _PLAIN = Plain(readable=True, digest_of=_no_policy, policy_of=_no_policy)
 
 
-def _encode(record: Record) -> str:
+def _encode(record: JobRecord) -> str:
     news = [
         [at.isoformat(), event.tag, _PLAIN.fields_of(event), guess]
-        for at, event, guess in record.news
+        for at, event, guess in record.reports
     ]
     visits = [asdict(visit) for visit in record.visits]
     return json.dumps({"format": _FORMAT, "visits": visits, "news": news, "sent": record.sent})
 
 
-def _decode(id: str, plain: Any) -> Record:
+def _decode(id: str, plain: Any) -> JobRecord:
     if plain["format"] != _FORMAT:
         raise ValueError(f"it has format {plain['format']}, which a later release wrote")
     news = [
-        News(datetime.fromisoformat(at), _PLAIN.event(tag, fields), guess)
+        Report(datetime.fromisoformat(at), _PLAIN.event(tag, fields), guess)
         for at, tag, fields, guess in plain["news"]
     ]
-    return Record(id, [Visit(**visit) for visit in plain["visits"]], news, plain["sent"])
+    return JobRecord(id, [Visit(**visit) for visit in plain["visits"]], news, plain["sent"])

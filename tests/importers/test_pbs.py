@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lifecycle.core.units import Size
+from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs import statuses as pbs
 from tests.importers.records import SAMPLES, Read
 
@@ -101,5 +102,6 @@ def test_a_requeue_is_no_success():
 
 
 def test_sizes():
-    sizes = [pbs.parse_size(text) for text in ("30b", "30", "2KB", "1kw", "", "gb")]
-    assert sizes == [Size(30), Size(30), Size(2048), Size(8192), None, None]
+    sizes = [flags.parse_size(text) for text in ("30b", "30", "2KB", "1kw")]
+    assert sizes == [Size(30), Size(30), Size(2048), Size(8192)]
+    assert [flags.read_amounts({"mem": text}).unread for text in ("", "gb")] == [["mem"]] * 2

@@ -24,6 +24,6 @@ def reboot(monkeypatch):
 
     def restart():
         for module in (node, slurm, endings, serve):
-            monkeypatch.setattr(module, "this_boot", lambda: "another boot")
+            monkeypatch.setattr(module, "boot_id", lambda: "another boot")
 
     return restart

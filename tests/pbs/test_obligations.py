@@ -184,7 +184,7 @@ def test_a_store_that_is_away_stops_no_job_and_loses_nothing(site, order):
     site.pbs.finish(job)
     assert (job.state, job.status, {node for node, _ in site.held()}) == ("over", 0, {"n3"})
     site.pbs.periodic("n1")
-    assert "news for the store is kept on the node" in site.pbs.log["n1"][-1]
+    assert "reports for the store are kept on the node" in site.pbs.log["n1"][-1]
 
     back = datetime.now(UTC)
     site.store.parent.unlink()

@@ -52,6 +52,8 @@ class PolicyBatchSystem:
         system = slurm.Slurm if name == "slurm" else get_batch_system(name)
         if config.caching and not system.supportsWorkerCleanup():
             raise LifecycleError(f"{name} does not support shared caching. Set --caching=false.")
+        # The leader shows a scheduler's own logs only if isinstance() finds such a system.
+        system.register(PolicyBatchSystem)
         self._config = config
         self._inner = system(config=config, **limits)
         try:
@@ -71,11 +73,6 @@ class PolicyBatchSystem:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Pass for the wrapped system: the leader shows a scheduler's logs only if it sees one."""
-        return type(self._inner)
 
     def issueBatchJob(
         self, command: str, job_desc: Any, job_environment: dict[str, str] | None = None
@@ -246,6 +243,7 @@ class PolicyBatchSystem:
 
 def _way_out(job: Job) -> str:
     """The policy's words for a job that no node may take are not the words of a workflow."""
-    if job.created.asked.preemptible is Preemptible.NEVER and '"never"' in (job.reason or ""):
+    only_spot = job.policy and all(each.preemptible for each in job.policy.destinations)
+    if only_spot and job.created.asked.preemptible is Preemptible.NEVER:
         return ". Drop preemptible=False from the job, or declare an on-demand destination."
     return ""

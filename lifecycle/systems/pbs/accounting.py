@@ -22,7 +22,7 @@ from lifecycle.importers.history import At, History, Run, labelled, place
 from lifecycle.importers.inputs import Input
 from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
 from lifecycle.importers.times import moment
-from lifecycle.systems.galaxy.job_conf.native import read_resources
+from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs import statuses as pbs
 
 _T = TypeVar("_T")
@@ -125,29 +125,24 @@ def _parse(line: str) -> tuple[str, _Record | None]:
         start,
         end,
         _hosts(pairs.get("exec_host", "")),
-        _value(pairs, "Exit_status", _integer, "a number"),
-        _value(pairs, "run_count", _integer, "a number"),
-        _value(pairs, "resources_used.mem", pbs.parse_size, "a size like 756960kb"),
-        _value(pairs, "resources_used.walltime", pbs.parse_time, "a duration like 02:03:04"),
-        _value(pairs, "resources_used.cput", pbs.parse_time, "a duration like 02:03:04"),
+        _value(pairs, "Exit_status", flags.parse_integer, "a number"),
+        _value(pairs, "run_count", flags.parse_integer, "a number"),
+        _value(pairs, "resources_used.mem", flags.parse_size, "a size like 756960kb"),
+        _value(pairs, "resources_used.walltime", flags.parse_time, "a duration like 02:03:04"),
+        _value(pairs, "resources_used.cput", flags.parse_time, "a duration like 02:03:04"),
     )
 
 
-def _value(
-    pairs: dict[str, str], key: str, parse: Callable[[str], _T | None], expected: str
-) -> _T | None:
+def _value(pairs: dict[str, str], key: str, parse: Callable[[str], _T], expected: str) -> _T | None:
     if key not in pairs:
         return None
-    if (value := parse(pairs[key])) is None:
-        raise bad(key, pairs[key], expected)
-    return value
+    try:
+        return parse(pairs[key])
+    except ValueError:
+        raise bad(key, pairs[key], expected) from None
 
 
-def _integer(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"-?[0-9]{1,10}", text) else None
-
-
-_hosts = lru_cache(maxsize=4096)(pbs.hosts)
+_hosts = lru_cache(maxsize=4096)(flags.hosts)
 
 
 @lru_cache(maxsize=4096)
@@ -155,11 +150,10 @@ def _destination(queue: str, *values: str | None) -> Destination | None:
     asked = {key: value for key, value in zip(_ASKED, values, strict=True) if value}
     if "ppn=" in asked.get("nodes", "") and "select" not in asked:
         asked.pop("ncpus", None)  # Torque leaves it at its default
-    listed = ",".join(f"{key}={value}" for key, value in asked.items())
-    reading = read_resources({"Resource_List": listed}, "pbs")
-    if reading.unread:
-        raise NotUnderstood(f"Resource_List.{reading.unread[0]} is not an amount")
-    return place(queue, **reading.resources)
+    memory, walltime, cores, gpus, unread = flags.read_amounts(asked)
+    if unread:
+        raise bad(f"Resource_List.{unread[0]}", asked[unread[0]], "an amount")
+    return place(queue, memory, walltime, cores, gpus)
 
 
 class _Job:

@@ -1,10 +1,8 @@
 """Why a PBS job ended, read from its exit status. The values are those of OpenPBS's job.h."""
 
-import re
 from datetime import timedelta
 from typing import Any
 
-from lifecycle.core.errors import PolicyError
 from lifecycle.core.events import Aborted, Ending, Exited, OutOfMemory, Stopped, WalltimeExceeded
 from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause
@@ -50,7 +48,6 @@ DELETED_BY_HOOK = frozenset({-17, -19})
 _SIGNALLED = 256  # added to the signal that killed the job's top shell
 _KILLED = (128 + 9, _SIGNALLED + 9)
 _TERMINATED = (128 + 15, _SIGNALLED + 15)
-_WORD_BYTES = 8
 
 
 def ending(
@@ -100,29 +97,3 @@ def _failure(cause: Cause, **evidence: Any) -> Ending:
     if cause is Cause.WALLTIME:
         return WalltimeExceeded(**evidence)
     return Aborted(cause=cause, **evidence)
-
-
-def parse_size(text: str) -> Size | None:
-    """Read 30b, 756960kb, 30GB or 4mw. A bare number is bytes."""
-    in_words = text[-1:] in ("w", "W")
-    try:
-        size = Size.parse(
-            text[: -1 if in_words else None] + "b" * (in_words or text[-1:].isdigit())
-        )
-    except PolicyError:
-        return None
-    return size * _WORD_BYTES if in_words else size
-
-
-def parse_time(text: str) -> timedelta | None:
-    """Read [[HH:]MM:]SS, where the hours may pass 24."""
-    if not re.fullmatch(r"[0-9]{1,10}|[0-9]{1,7}(:[0-9]{1,2}){1,2}", text):
-        return None
-    parts = reversed(text.split(":"))
-    return timedelta(seconds=sum(int(part) * 60**place for place, part in enumerate(parts)))
-
-
-def hosts(exec_host: str) -> tuple[str, ...]:
-    """Name each host in n1/0*4+n2/0-3+n2/4 once, the primary first."""
-    names = (chunk.partition("/")[0] for chunk in exec_host.split("+"))
-    return tuple(dict.fromkeys(filter(None, names)))

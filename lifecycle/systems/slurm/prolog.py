@@ -6,15 +6,23 @@ An Epilog is not told how the job ended, so the sweep asks the controller that t
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
+
+import click
 
 from lifecycle.core import events as e
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.policy import Destination
+from lifecycle.core.units import parse_duration
+from lifecycle.core.values import at
 from lifecycle.core.vocabulary import Cause
-from lifecycle.hooks.node import Node, Refusal, requeue, this_boot, verdict
-from lifecycle.hooks.settings import Moment
-from lifecycle.hooks.spool import Record, Visit
+from lifecycle.hooks.command import config_option, serving
+from lifecycle.hooks.node import Node, Refusal, boot_id, requeue, verdict
+from lifecycle.hooks.settings import SetUpEvent
+from lifecycle.hooks.shell import PATH
+from lifecycle.hooks.spool import JobRecord, Visit
 from lifecycle.runners.batch.commands import CommandError, CutShort, NotCalled
 from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over
 from lifecycle.systems.slurm.queries import read_squeue, squeue
@@ -40,20 +48,56 @@ class _Listed(NamedTuple):
         return self.row.state != "RUNNING" or node in expand_nodes(self.row.nodes)
 
 
+@click.command("slurm")
+@click.argument("event", type=click.Choice(["prolog", "epilog", "sweep"], case_sensitive=False))
+@config_option
+@click.option(
+    "--timeout",
+    default="45s",
+    metavar="DURATION",
+    help="The time for all the commands together. Default: 45s.",
+)
+def command(event: str, config: Path, timeout: str) -> None:
+    """Serve Slurm's Prolog, Epilog or HealthCheckProgram.
+
+    The exit status is 1 if a set-up failed. A clean-up that fails stays owed, and is tried again
+    by the sweep.
+
+    \b
+    Example:
+      lifecycle hook slurm prolog
+      SLURMD_NODENAME=n4 lifecycle hook slurm sweep
+    """
+    os.environ.setdefault("PATH", PATH)  # slurmd sets none
+    name = os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
+    deadline = monotonic() + at("--timeout", parse_duration, timeout).total_seconds()
+    with serving(config, name, deadline, sweeping=event == "sweep") as node:
+        if event == "sweep":
+            sweep(node)
+        elif event == "epilog":
+            epilog(node, os.environ)
+        elif refusal := prolog(node, os.environ):
+            node.warnings.append(refusal.why)
+            raise click.exceptions.Exit(1)
+
+
+COMMANDS = (command,)
+
+
 def prolog(node: Node, environ: Mapping[str, str]) -> Refusal | None:
     restarts = environ.get("SLURM_JOB_RESTART_COUNT", "")
     run = int(restarts) + 1 if restarts.isdecimal() else 1
     with node.open(_job_id(environ)) as record:
         visit = record.visit(run)
-        if visit is None or visit.left or visit.boot != this_boot():
-            visit = _arrive(node, record, run, environ)
-        if refusal := node.set_up(record, visit, *Moment):
+        if visit is None or visit.left or visit.boot != boot_id():
+            visit = _add_attempt(node, record, run, environ)
+        if refusal := node.set_up(record, visit, *SetUpEvent):
             visit.left = True
-            record.tell(e.Aborted(attempt=visit.attempt, message=refusal.why))
+            record.report(e.Aborted(attempt=visit.attempt, message=refusal.why))
             node.clean_up(record)
         else:
             nodes = expand_nodes(environ.get("SLURM_NODELIST") or node.name)
-            record.tell(e.Started(attempt=visit.attempt, nodes=nodes))
+            record.report(e.Started(attempt=visit.attempt, nodes=nodes))
         return refusal
 
 
@@ -67,17 +111,17 @@ def epilog(node: Node, environ: Mapping[str, str]) -> None:
 def sweep(node: Node) -> None:
     slurm = Commands()
 
-    def look_into(record: Record) -> None:
+    def check(record: JobRecord) -> None:
         for visit in record.visits:
-            visit.left = visit.left or visit.boot != this_boot()
+            visit.left = visit.left or visit.boot != boot_id()
             if visit.to_report and (visit.left or node.is_overdue(visit)):
                 try:
-                    _look_into(node, slurm, record, visit)
+                    _check(node, slurm, record, visit)
                 except CommandError as error:
-                    if (remark := f"{error}; the next sweep will ask again") not in node.remarks:
-                        node.remarks.append(remark)
+                    if (warning := f"{error}; the next sweep will ask again") not in node.warnings:
+                        node.warnings.append(warning)
 
-    node.sweep(look_into)
+    node.sweep(check)
 
 
 def _job_id(environ: Mapping[str, str]) -> str:
@@ -86,21 +130,21 @@ def _job_id(environ: Mapping[str, str]) -> str:
     return f"{environ['SLURM_JOB_ID']}.{environ.get('SLURM_CLUSTER_NAME', 'slurm')}"
 
 
-def _arrive(node: Node, record: Record, run: int, environ: Mapping[str, str]) -> Visit:
+def _add_attempt(node: Node, record: JobRecord, run: int, environ: Mapping[str, str]) -> Visit:
     variables = {name: text for name, text in environ.items() if name.startswith(_OF_THE_JOB)}
     if user := environ.get("SLURM_JOB_USER"):
         variables["LIFECYCLE_USER"] = user
-    visit = node.arrive(record, run, variables)
+    visit = node.add_attempt(record, run, variables)
     visit.to_report = True
     readable = {
         name: text.encode(errors="replace").decode() for name, text in visit.variables.items()
     }
     labels = {label: readable[name] for label, name in _LABELS.items() if readable.get(name)}
-    record.tell(e.Created(tool=readable.get("SLURM_JOB_NAME", ""), labels=labels))
+    record.report(e.Created(tool=readable.get("SLURM_JOB_NAME", ""), labels=labels))
     if partition := readable.get("SLURM_JOB_PARTITION"):
         place = Destination(id=partition)
-        record.tell(e.Mapped(attempt=visit.attempt, destination=place, by_host=True))
-    record.tell(e.Submitted(attempt=visit.attempt, external_id=_slurm_id(visit)))
+        record.report(e.Mapped(attempt=visit.attempt, destination=place, by_host=True))
+    record.report(e.Submitted(attempt=visit.attempt, external_id=_slurm_id(visit)))
     return visit
 
 
@@ -119,7 +163,7 @@ def _is_of_an_earlier_run(node: Node, latest: Visit) -> bool:
     return listed is not None and listed.row.state != "COMPLETING" and listed.holds(node.name)
 
 
-def _look_into(node: Node, slurm: Commands, record: Record, visit: Visit) -> None:
+def _check(node: Node, slurm: Commands, record: JobRecord, visit: Visit) -> None:
     if conf := visit.variables.get("SLURM_CONF"):
         os.environ.setdefault("SLURM_CONF", conf)  # slurmd tells a Prolog, but not a health check
     listed = _listed(slurm, _slurm_id(visit))
@@ -132,9 +176,9 @@ def _look_into(node: Node, slurm: Commands, record: Record, visit: Visit) -> Non
         words = "it was requeued" if cause is Cause.ABORTED else f"no Epilog ran on {node.name}"
         inferred = cause is Cause.NODE_LOST
         end = e.Aborted(attempt=visit.attempt, cause=cause, message=words, inferred=inferred)
-        record.tell(end, requeue(end, "Slurm requeued it"), guess=True)
+        record.report(end, requeue(end, "Slurm requeued it"), guess=True)
     elif final := _ending(slurm, listed, visit):
-        record.tell(final, verdict(final), guess=listed is None)
+        record.report(final, verdict(final), guess=listed is None)
     else:
         return
     visit.to_report = False

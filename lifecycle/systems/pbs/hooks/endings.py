@@ -1,15 +1,15 @@
 """Whether PBS requeued or deleted a job, and why, from what one node's hooks were told."""
 
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
 from lifecycle.core import events as e
 from lifecycle.core.request import Resources
 from lifecycle.core.vocabulary import Cause
-from lifecycle.hooks.node import Node, Refusal, requeue, this_boot, verdict
-from lifecycle.hooks.settings import Moment, OnFailure
-from lifecycle.hooks.spool import Record, Visit
+from lifecycle.hooks.node import Node, Refusal, boot_id, requeue, verdict
+from lifecycle.hooks.settings import OnFailure, SetUpEvent
+from lifecycle.hooks.spool import JobRecord, Visit
+from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs import statuses as pbs
 
 _T = TypeVar("_T")
@@ -17,23 +17,20 @@ _T = TypeVar("_T")
 _NOT_RERUNNABLE = "PBS deleted it, since it is not rerunnable"
 # By the last hook that the primary had reached.
 _WHO_DELETED = {
-    Moment.BEGIN: "a begin hook on a sister deleted it",
-    Moment.PROLOGUE: "a prologue hook deleted it",
-    Moment.LAUNCH: "PBS deleted it, since a launch hook rejected it",
+    SetUpEvent.BEGIN: "a begin hook on a sister deleted it",
+    SetUpEvent.PROLOGUE: "a prologue hook deleted it",
+    SetUpEvent.LAUNCH: "PBS deleted it, since a launch hook rejected it",
 }
 
 
 def exit_status(visit: Visit) -> int | None:
-    return _noted(visit, "Exit_status", _integer)
+    return _noted(visit, "Exit_status", flags.parse_integer)
 
 
 def resources(visit: Visit) -> Resources:
-    memory = _noted(visit, "Resource_List.mem", pbs.parse_size)
-    return Resources(
-        memory=memory if memory and memory.bytes else None,
-        walltime=_noted(visit, "Resource_List.walltime", pbs.parse_time) or None,
-        cores=_noted(visit, "Resource_List.ncpus", _integer) or None,
-    )
+    asked = {name.removeprefix("Resource_List."): text for name, text in visit.notes.items()}
+    memory, walltime, cores, gpus, _ = flags.read_amounts(asked)
+    return Resources(memory=memory, walltime=walltime, cores=cores, gpus=gpus)
 
 
 def may_be_rerun(visit: Visit) -> bool:
@@ -42,7 +39,7 @@ def may_be_rerun(visit: Visit) -> bool:
     return status is not None and status >= 0 and _is_rerunnable(visit) and not _was_deleted(visit)
 
 
-def report_refusal(record: Record, visit: Visit, moment: Moment, refusal: Refusal) -> None:
+def report_refusal(record: JobRecord, visit: Visit, moment: SetUpEvent, refusal: Refusal) -> None:
     """Say why our own hook turned the attempt away, which PBS's status will not."""
     ending = e.Aborted(attempt=visit.attempt, message=refusal.why)
     decision: e.Decision = (
@@ -51,12 +48,12 @@ def report_refusal(record: Record, visit: Visit, moment: Moment, refusal: Refusa
         else requeue(ending, f"the {moment} hook asked PBS to requeue it")
     )
     # A sister's launch is that of one task, and the job goes on without it.
-    if visit.notes["primary"] or not (moment is Moment.LAUNCH or _outlives_sisters(visit)):
-        record.tell(ending, decision)
+    if visit.notes["primary"] or not (moment is SetUpEvent.LAUNCH or _outlives_sisters(visit)):
+        record.report(ending, decision)
         visit.to_report = False
 
 
-def report_end(node: Node, record: Record, visit: Visit) -> None:
+def report_end(node: Node, record: JobRecord, visit: Visit) -> None:
     if visit.to_report:
         report_departure(node, record, visit, ended=True)
     elif not (visit.left or visit.notes.get("epilogue") or _outlives_sisters(visit)):
@@ -64,7 +61,7 @@ def report_end(node: Node, record: Record, visit: Visit) -> None:
         _report_loss(record, visit, f"the server discarded it from {node.name}")
 
 
-def report_departure(node: Node, record: Record, visit: Visit, *, ended: bool = False) -> None:
+def report_departure(node: Node, record: JobRecord, visit: Visit, *, ended: bool = False) -> None:
     """Say what became of an attempt that has left its primary, with or without an end hook."""
     if not visit.to_report:
         return
@@ -72,27 +69,27 @@ def report_departure(node: Node, record: Record, visit: Visit, *, ended: bool = 
     if (status := exit_status(visit)) is not None:
         ending = _ending(visit, status)
         saw_all = ended and "reached" in visit.notes
-        record.tell(ending, _decision(visit, status, ending), guess=not saw_all)
-    elif visit.boot != this_boot():
+        record.report(ending, _decision(visit, status, ending), guess=not saw_all)
+    elif visit.boot != boot_id():
         _report_loss(record, visit, f"{node.name} was restarted")
-    elif visit.left or visit.notes.get("reached") == Moment.BEGIN:
+    elif visit.left or visit.notes.get("reached") == SetUpEvent.BEGIN:
         words = f"it left {node.name} before it had started"
         ending = e.Aborted(attempt=visit.attempt, message=words, inferred=True)
         why = "PBS requeues a job that could not start, unless a hook deletes it"
-        record.tell(ending, requeue(ending, why), guess=True)
+        record.report(ending, requeue(ending, why), guess=True)
     else:
         _report_loss(record, visit, f"it left {node.name} with no epilogue")
 
 
-def _report_loss(record: Record, visit: Visit, words: str) -> None:
+def _report_loss(record: JobRecord, visit: Visit, words: str) -> None:
     ending = e.Aborted(attempt=visit.attempt, cause=Cause.NODE_LOST, message=words, inferred=True)
     kept = requeue(ending, "PBS requeues a job that is rerunnable")
     decision = kept if _is_rerunnable(visit) else verdict(ending, _NOT_RERUNNABLE)
-    record.tell(ending, decision, guess=True)
+    record.report(ending, decision, guess=True)
 
 
 def _ending(visit: Visit, status: int) -> e.Ending:
-    given, peak = resources(visit), _noted(visit, "resources_used.mem", pbs.parse_size)
+    given, peak = resources(visit), _noted(visit, "resources_used.mem", flags.parse_size)
     return pbs.ending(
         status,
         attempt=visit.attempt,
@@ -100,8 +97,8 @@ def _ending(visit: Visit, status: int) -> e.Ending:
         memory=given.memory,
         walltime=given.walltime,
         peak_memory=peak if peak and peak.bytes else None,
-        elapsed=_noted(visit, "resources_used.walltime", pbs.parse_time),
-        cpu_time=_noted(visit, "resources_used.cput", pbs.parse_time) or None,
+        elapsed=_noted(visit, "resources_used.walltime", flags.parse_time),
+        cpu_time=_noted(visit, "resources_used.cput", flags.parse_time) or None,
     )
 
 
@@ -132,9 +129,8 @@ def _outlives_sisters(visit: Visit) -> bool:
     return bool(visit.notes.get("tolerate_node_failures", "none") != "none")
 
 
-def _noted(visit: Visit, name: str, parse: Callable[[str], _T | None]) -> _T | None:
-    return parse(visit.notes[name]) if name in visit.notes else None
-
-
-def _integer(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"-?[0-9]{1,9}", text) else None
+def _noted(visit: Visit, name: str, parse: Callable[[str], _T]) -> _T | None:
+    try:
+        return parse(visit.notes[name])
+    except (KeyError, ValueError):
+        return None

@@ -5,7 +5,6 @@ Only the primary is told how an attempt ended. Any node may miss its last hooks,
 
 import json
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from time import monotonic
 
 from attrs import Factory, frozen
@@ -15,18 +14,18 @@ from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.policy import Destination
 from lifecycle.hooks import shell
-from lifecycle.hooks.node import Node, Refusal, this_boot
-from lifecycle.hooks.settings import Moment, OnFailure
-from lifecycle.hooks.spool import Record, Visit
-from lifecycle.systems.pbs import statuses as pbs
+from lifecycle.hooks.node import Node, Refusal, boot_id
+from lifecycle.hooks.settings import OnFailure, SetUpEvent
+from lifecycle.hooks.spool import JobRecord, Visit
+from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs.hooks import endings
 
-_MOMENTS = {f"execjob_{moment}": moment for moment in Moment}
+_SET_UP_EVENTS = {f"execjob_{moment}": moment for moment in SetUpEvent}
 _VARIABLES = {"LIFECYCLE_USER": "euser", "LIFECYCLE_GROUP": "egroup"}
 
 
 @frozen(kw_only=True)
-class Told:
+class HookEvent:
     """An event, as the hook script describes it. Installed scripts outlive releases."""
 
     event: str
@@ -38,7 +37,7 @@ class Told:
     jobs: Sequence[str] | None = None  # those on the node, which a start-up hook is not given
 
     @classmethod
-    def parse(cls, text: bytes) -> "Told":
+    def parse(cls, text: bytes) -> "HookEvent":
         try:
             return cls(**json.loads(text))
         except (ValueError, TypeError):
@@ -60,72 +59,66 @@ class Told:
         return max(int(number), 1) if number.isdecimal() else 1
 
 
-def script(command: Sequence[str]) -> str:
-    """Return the hook script, made to call this command."""
-    text = files(__package__).joinpath("hook_script.py").read_text()
-    return text.replace('["lifecycle", "hook", "pbs"]', ascii(list(command)), 1)
-
-
-def serve(node: Node, told: Told) -> Refusal | None:
+def serve(node: Node, event: HookEvent) -> Refusal | None:
     """Act on an event. A refusal is to be passed on to PBS."""
-    if told.event.startswith("exechost_"):
-        node.sweep(lambda record: _look_into(node, record, told.jobs))
+    if event.event.startswith("exechost_"):
+        node.sweep(lambda record: _check(node, record, event.jobs))
         return None
-    check_job_id(told.job)
-    with node.open(told.job) as record:
-        visit = record.visit(told.run)
-        if moment := _MOMENTS.get(told.event):
-            if visit is None or (visit.left and moment is Moment.BEGIN):
-                visit = _arrive(node, record, told)
+    check_job_id(event.job)
+    with node.open(event.job) as record:
+        visit = record.visit(event.run)
+        if moment := _SET_UP_EVENTS.get(event.event):
+            if visit is None or (visit.left and moment is SetUpEvent.BEGIN):
+                visit = _add_attempt(node, record, event)
             return None if visit is None else _start(node, record, visit, moment)
-        if visit is None and told.primary and told.event == "execjob_end" and not record.visits:
-            visit = _arrive(node, record, told)
-        return None if visit is None else _finish(node, record, visit, told)
+        if visit is None and event.primary and event.event == "execjob_end" and not record.visits:
+            visit = _add_attempt(node, record, event)
+        return None if visit is None else _finish(node, record, visit, event)
 
 
-def _arrive(node: Node, record: Record, told: Told) -> Visit | None:
-    if any(visit.run > told.run and not visit.left for visit in record.visits):
+def _add_attempt(node: Node, record: JobRecord, event: HookEvent) -> Visit | None:
+    if any(visit.run > event.run and not visit.left for visit in record.visits):
         return None
-    known = told.known
+    known = event.known
     variables = {name: known[key] for name, key in _VARIABLES.items() if key in known}
-    visit = node.arrive(record, told.run, {"PBS_JOBID": told.job, **variables})
-    visit.notes = {**known, "primary": told.primary}
-    visit.to_report = told.primary
+    visit = node.add_attempt(record, event.run, {"PBS_JOBID": event.job, **variables})
+    visit.notes = {**known, "primary": event.primary}
+    visit.to_report = event.primary
     for earlier in record.visits[:-1]:
         endings.report_departure(node, record, earlier)
     labels = {"user": known.get("euser"), "group": known.get("egroup")}
     given = {label: value for label, value in labels.items() if value}
-    record.tell(e.Created(tool=known.get("Job_Name", ""), labels=given))
-    if told.primary:
+    record.report(e.Created(tool=known.get("Job_Name", ""), labels=given))
+    if event.primary:
         place = Destination(id=known.get("queue", ""), resources=endings.resources(visit))
-        record.tell(
+        record.report(
             e.Mapped(attempt=visit.attempt, destination=place, by_host=True),
-            e.Submitted(attempt=visit.attempt, external_id=told.job),
+            e.Submitted(attempt=visit.attempt, external_id=event.job),
         )
     return visit
 
 
-def _start(node: Node, record: Record, visit: Visit, moment: Moment) -> Refusal | None:
+def _start(node: Node, record: JobRecord, visit: Visit, moment: SetUpEvent) -> Refusal | None:
     if visit.left:
         return None
     first_time, visit.notes["reached"] = visit.notes.get("reached") != moment, moment
     refusal = node.set_up(record, visit, moment)
     if refusal is None:
-        if first_time and moment is Moment.LAUNCH and visit.notes["primary"]:
-            nodes = pbs.hosts(visit.notes.get("exec_host", node.name))
-            record.tell(e.Started(attempt=visit.attempt, nodes=nodes))
+        if first_time and moment is SetUpEvent.LAUNCH and visit.notes["primary"]:
+            nodes = flags.hosts(visit.notes.get("exec_host", node.name))
+            record.report(e.Started(attempt=visit.attempt, nodes=nodes))
         return None
     endings.report_refusal(record, visit, moment, refusal)
-    if moment is Moment.BEGIN:  # neither abort nor end will follow
+    if moment is SetUpEvent.BEGIN:  # neither abort nor end will follow
         visit.left = True
         node.clean_up(record)
     return refusal
 
 
-def _finish(node: Node, record: Record, visit: Visit, told: Told) -> Refusal | None:
+def _finish(node: Node, record: JobRecord, visit: Visit, event: HookEvent) -> Refusal | None:
     visit.heard = monotonic()
-    visit.notes |= told.known
-    match told.event:
+    visit.notes |= event.known
+    match event.event:
         case "execjob_preterm":
             visit.notes["preterm"] = True
         case "execjob_epilogue":
@@ -153,10 +146,10 @@ def _ask_for_rerun(node: Node, visit: Visit) -> Refusal | None:
     return Refusal(why, OnFailure.REQUEUE)
 
 
-def _look_into(node: Node, record: Record, listed: Sequence[str] | None) -> None:
+def _check(node: Node, record: JobRecord, listed: Sequence[str] | None) -> None:
     for visit in record.visits:
         if listed is None:
-            gone = visit.boot != this_boot()
+            gone = visit.boot != boot_id()
         else:
             gone = record.id not in listed and node.is_overdue(visit)
         if gone:
