@@ -50,8 +50,8 @@ class Recorder:
         with forks.held_off():  # like the drivers, the codec comes with the first store
             from lifecycle.store.logs import Logs
 
-        self.store = store
         self.logs = Logs(store)
+        self.store = self.logs.store
         self._writer = writer
         self._clock = clock or _system_clock
         self._mappers = EMPTY if mappers is None else mappers
@@ -90,18 +90,18 @@ class Recorder:
     ) -> Job:
         if not isinstance(unavailable, Mapping | None):
             raise InvalidFact(f'job {quoted(id)}: give unavailable as {{"name": "why"}}')
-        answers: dict[int, dict[str, Answer]] = {}
+        answers: dict[tuple[datetime | None, int], dict[str, Answer]] = {}
 
         def placing(job: Job, now: datetime) -> Step:
             choice = _choice(job, destination)
-            known = answers.setdefault(job.standing.attempt, {})
+            known = answers.setdefault((job.created_at, job.standing.attempt), {})
             while True:
                 step = decide_placement(
                     job, now, unavailable=unavailable or EMPTY, answers=known, choice=choice
                 )
                 if not isinstance(step, AskMapper):
                     return step
-                if not known and self.logs.current(id).seq != job.seq:
+                if not known and not _is_same(self.logs.current(id), job):
                     raise Conflict  # a mapper must not be asked about a job that has moved on
                 known[step.mapper] = self._ask(step.mapper, job)
 
@@ -141,14 +141,18 @@ class Recorder:
     ) -> Job:
         """Decide on the cached job, and again on the stored one if the cache proves stale."""
         check_job_id(id)
-        job = self.logs.cached(id)
+        head = self.logs.cached(id)
         while True:
-            fresh, job = job is None, job or self.logs.current(id)
+            fresh = head is None
+            job, last_record = head or self.logs.head(id)
             now = self.now()
             try:
                 step = deciding(job, now)
                 if step.events:
-                    append = self.logs.prepare(job, step.job, self._entries(step, now), lease=lease)
+                    entries = self._entries(step, now)
+                    append = self.logs.prepare(
+                        job, step.job, entries, lease=lease, previous=last_record
+                    )
                     self.logs.commit(append, step.job)
                     _announce(step)
                 if step.events or fresh:
@@ -158,7 +162,7 @@ class Recorder:
             except InvalidFact:
                 if fresh:
                     raise
-            job = None
+            head = None
 
     def _ask(self, name: str, job: Job) -> Answer:
         who = f"mapper {quoted(name)}"
@@ -212,6 +216,10 @@ def creation(
         labels=labels,
         **details,
     )
+
+
+def _is_same(stored: Job, cached: Job) -> bool:
+    return stored.seq == cached.seq and stored.created == cached.created
 
 
 def _installed_mapper(name: str) -> Mapper | None:

@@ -16,6 +16,7 @@ from lifecycle.admin.export import read_export, write_export
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, UnknownJob, quoted
 from lifecycle.core.log import Log
 from lifecycle.journal import Journal
+from lifecycle.store.base import End
 from lifecycle.store.durable import whole_file
 from lifecycle.store.logs import Logs
 
@@ -63,9 +64,8 @@ def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
     # Beside the archive, where there is room: the store's own disk may be why it is being made.
     with TemporaryFile("w+", dir=path.parent) as confirmed:
         try:
-            confirmed.writelines(
-                f"{json.dumps(end)}\n" for end in _read_back(source, path, written)
-            )
+            for job, seq, record in _read_back(source, path, written):
+                print(json.dumps([job, seq, record.hex()]), file=confirmed)
             confirmed.seek(0)
         except (LifecycleError, OSError, EOFError, zlib.error) as error:
             raise LifecycleError(
@@ -73,8 +73,9 @@ def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
             ) from None
         removed = 0
         try:
-            while batch := [tuple(json.loads(line)) for line in islice(confirmed, _DELETE_BATCH)]:
-                removed += len(source.store.delete(batch))
+            while batch := list(map(json.loads, islice(confirmed, _DELETE_BATCH))):
+                ends = [End(job, seq, bytes.fromhex(record)) for job, seq, record in batch]
+                removed += len(source.store.delete_unchanged(ends))
         except StoreError as error:
             raise StoreError(
                 f"{error} Keep {path}: it is whole, and some of its jobs may have been deleted."
@@ -82,8 +83,8 @@ def archive(journal: Journal, logs: Iterable[Log], path: Path) -> Archived:
     return Archived(written, removed)
 
 
-def _read_back(source: Logs, path: Path, written: int) -> Iterator[tuple[str, int]]:
-    """Yield each job that the file has exactly as the store does, with the seq of its end."""
+def _read_back(source: Logs, path: Path, written: int) -> Iterator[End]:
+    """Yield the end of each log that the file has exactly as the store does."""
     found = 0
     with path.open("rb") as file, _coded(path, file, "rb") as stream:
         if hasattr(os, "posix_fadvise"):  # read the disk, not the cache
@@ -91,9 +92,10 @@ def _read_back(source: Logs, path: Path, written: int) -> Iterator[tuple[str, in
         for job, entries in read_export(stream, str(path)):
             found += 1
             with suppress(UnknownJob):
-                if list(source.read(job.id).entries[: job.seq]) != list(entries):
+                stored, last_record = source.read_to_end(job.id)
+                if list(stored.entries[: job.seq]) != list(entries):
                     raise LifecycleError(f"its log of job {quoted(job.id)} is not the store's.")
-                yield job.id, job.seq
+                yield End(job.id, job.seq, last_record)
     if found != written:
         raise LifecycleError(f"it has {found:,} of the {written:,} jobs written.")
 

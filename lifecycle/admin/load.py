@@ -85,16 +85,16 @@ class _Differs(Exception):
 
 def _what_is_lacking(target: Logs, log: Log) -> Append | None:
     try:
-        stored = target.read(log.job.id)
+        stored, last_record = target.read_to_end(log.job.id)
     except UnknownJob:
         return target.prepare(None, *log)
     except DamagedPolicy:
         end, policies = len(target.store.read(log.job.id)), policies_in(log.entries)
         with suppress(Conflict):
             target.store.append(Append(log.job.id, end, [], None, relist=False, policies=policies))
-        stored = target.read(log.job.id)
+        stored, last_record = target.read_to_end(log.job.id)
     for ours, theirs in zip(stored.entries, log.entries, strict=False):
         if (ours.at, ours.event) != (theirs.at, theirs.event):
             raise _Differs
     rest = log.entries[len(stored.entries) :]
-    return target.prepare(stored.job, log.job, rest) if rest else None
+    return target.prepare(stored.job, log.job, rest, previous=last_record) if rest else None

@@ -50,6 +50,16 @@ class Append(NamedTuple):
     policies: Sequence[tuple[str, bytes]] = ()  # (digest, content); mends a damaged copy
     lease: Lease | None = None  # checked inside the transaction
     holder: str | None = None  # leases a new job to this holder from the start
+    # An ExtendedStore heeds the rest. Any other may ignore it.
+    previous: bytes | None = None  # the record at *after*: the id may have passed to another job
+
+
+class End(NamedTuple):
+    """Where a job's log ends, and with what."""
+
+    job: str
+    seq: int
+    record: bytes
 
 
 class Store(Protocol):
@@ -112,3 +122,10 @@ class Store(Protocol):
         """End the holder's leases on *jobs*; or all of them, and forget the holder."""
 
     def close(self) -> None: ...
+
+
+class ExtendedStore(Store, Protocol):
+    """What our own stores do besides. For any other, store/basic.py makes do without."""
+
+    def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
+        """Remove each job whose log still has that end, and return those removed."""

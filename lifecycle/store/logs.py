@@ -11,6 +11,7 @@ from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.store.base import Append, Lease, Listing, Store
+from lifecycle.store.basic import extended
 from lifecycle.store.wire import Wire, pack_policy, policy_named_by
 
 Rows = Sequence[tuple[int, bytes]]
@@ -19,7 +20,9 @@ _MAX_CACHED = 100_000
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
-class _Cached(NamedTuple):
+class Head(NamedTuple):
+    """A job as it was stored at some time, and the record that was then its last."""
+
     job: Job
     last_record: bytes
 
@@ -49,19 +52,21 @@ def policies_in(entries: Sequence[Entry]) -> list[tuple[str, bytes]]:
 
 
 class Logs:
-    """Unsettled jobs are cached. The cache may be stale: an append names the seq it expects."""
+    """Unsettled jobs are cached. The cache may be stale: an append names the end it expects."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store = extended(store)
         self.wire = Wire(store.policy)
         # Single dict operations are atomic, so it needs no lock that a fork could find held.
-        self._cache: dict[str, _Cached] = {}
+        self._cache: dict[str, Head] = {}
 
-    def cached(self, job_id: str) -> Job | None:
-        cached = self._cache.get(job_id)
-        return cached and cached.job
+    def cached(self, job_id: str) -> Head | None:
+        return self._cache.get(job_id)
 
     def current(self, job_id: str) -> Job:
+        return self.head(job_id).job
+
+    def head(self, job_id: str) -> Head:
         """Return the job as stored now, folding only what was appended since it was cached."""
         if cached := self._cache.get(job_id):
             rows = self.store.read(job_id, cached.job.seq - 1)
@@ -74,6 +79,11 @@ class Logs:
 
     def read(self, job_id: str) -> Log:
         return self.fold(job_id, self._rows(job_id))
+
+    def read_to_end(self, job_id: str) -> tuple[Log, bytes]:
+        """Return the log, and its last record."""
+        rows = self._rows(job_id)
+        return self.fold(job_id, rows), rows[-1][1]
 
     def behind(self, external_id: str) -> str | None:
         """Return the job that had a scheduler's id last."""
@@ -126,8 +136,12 @@ class Logs:
         *,
         lease: Lease | None = None,
         holder: str | None = None,
+        previous: bytes | None = None,
     ) -> Append:
-        """Return the append that takes a job from *before* to *after*."""
+        """Return the append that takes a job from *before* to *after*.
+
+        *previous* is the last record of *before*.
+        """
         listing = listing_of(after)
         external_ids = external_ids_in(entries)
         for key in (*external_ids, listing and listing.host):
@@ -146,23 +160,25 @@ class Logs:
             policies=policies_in(entries),
             lease=lease,
             holder=holder,
+            previous=previous,
         )
 
     def commit(self, append: Append, after: Job) -> Job:
         self.store.append(append)
-        return self._kept(after, append.records[-1])
+        return self._kept(after, append.records[-1]).job
 
     def _rows(self, job_id: str) -> Rows:
         if not (rows := self.store.read(job_id)):
             raise UnknownJob(f"{self.store.name} has no job {quoted(job_id)}")
         return rows
 
-    def _kept(self, job: Job, last_record: bytes) -> Job:
+    def _kept(self, job: Job, last_record: bytes) -> Head:
+        head = Head(job, last_record)
         if job.settled:
             self._cache.pop(job.id, None)
-            return job
+            return head
         if len(self._cache) >= _MAX_CACHED and job.id not in self._cache:
             with suppress(KeyError):
                 self._cache.popitem()
-        self._cache[job.id] = _Cached(job, last_record)
-        return job
+        self._cache[job.id] = head
+        return head

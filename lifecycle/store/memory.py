@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from lifecycle.store import forks, refusals
-from lifecycle.store.base import Append, Holder, Lease, Listing
+from lifecycle.store.base import Append, End, Holder, Lease, Listing
 
 
 class _Job:
@@ -50,6 +50,8 @@ class MemoryStore:
             if append.lease is not None and not self._stands(append.lease):
                 raise refusals.lease_lost(append.job)
             if ends.get(append.job, self._end(append.job)) != append.after:
+                raise refusals.conflict(append.job, append.after)
+            if append.previous and self._has_another(append.job, append.after, append.previous):
                 raise refusals.conflict(append.job, append.after)
             ends[append.job] = append.after + len(append.records)
 
@@ -105,16 +107,23 @@ class MemoryStore:
                 self._link(job, external_id)
 
     def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
-        removed = []
         with self._lock():
-            for job, seq in jobs:
-                if job in self._jobs and self._end(job) == seq:
-                    for external_id in list(self._jobs[job].external_ids):
-                        self._unlink(job, external_id)
-                    self._unsettled.discard(job)
-                    del self._jobs[job]
-                    removed.append(job)
-        return removed
+            return [job for job, seq in jobs if self._delete(job, seq)]
+
+    def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
+        with self._lock():
+            return [
+                end.job for end in ends if not self._has_another(*end) and self._delete(*end[:2])
+            ]
+
+    def _delete(self, job: str, seq: int) -> bool:
+        if job not in self._jobs or self._end(job) != seq:
+            return False
+        for external_id in list(self._jobs[job].external_ids):
+            self._unlink(job, external_id)
+        self._unsettled.discard(job)
+        del self._jobs[job]
+        return True
 
     def check(self) -> Sequence[str]:
         with self._lock():
@@ -174,6 +183,9 @@ class MemoryStore:
 
     def _end(self, job: str) -> int:
         return len(self._jobs[job].records) if job in self._jobs else 0
+
+    def _has_another(self, job: str, seq: int, record: bytes) -> bool:
+        return 0 < seq <= self._end(job) and self._jobs[job].records[seq - 1] != record
 
     def _oldest_first(self, jobs: Collection[str]) -> list[str]:
         return sorted(jobs, key=lambda job: self._jobs[job].number)

@@ -1,7 +1,7 @@
 """The refusals that every store words alike."""
 
 from lifecycle.core.errors import StoreError, quoted
-from lifecycle.store.base import Conflict, LeaseLost
+from lifecycle.store.base import Conflict, LeaseLost, StoreGone
 
 
 def conflict(job: str, expected: int) -> Conflict:
@@ -10,6 +10,13 @@ def conflict(job: str, expected: int) -> Conflict:
 
 def lease_lost(job: str) -> LeaseLost:
     return LeaseLost(f"the lease on job {quoted(job)} has run out or passed to another handler")
+
+
+def gone(store: str, problem: str) -> StoreGone:
+    return StoreGone(
+        f"{store}: {problem} while the store was open, so nothing more can be recorded in it. "
+        "Stop every process that uses the store, check it, and start them again."
+    )
 
 
 def closed(store: str) -> StoreError:

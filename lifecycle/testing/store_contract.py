@@ -5,6 +5,8 @@ class TestMyStore(StoreContract):
     def store(self):
         with contextlib.closing(MyStore()) as empty:
             yield empty
+
+A store that is also an ``ExtendedStore`` is held to ``ExtendedStoreContract``.
 """
 
 from collections.abc import Callable
@@ -16,9 +18,19 @@ from typing import TypeVar
 import pytest
 
 from lifecycle.core.errors import StoreError
-from lifecycle.store.base import Append, Conflict, Holder, Lease, LeaseLost, Listing, Store
+from lifecycle.store.base import (
+    Append,
+    Conflict,
+    End,
+    ExtendedStore,
+    Holder,
+    Lease,
+    LeaseLost,
+    Listing,
+    Store,
+)
 
-__all__ = ["StoreContract"]
+__all__ = ["ExtendedStoreContract", "StoreContract"]
 
 T = TypeVar("T")
 
@@ -352,3 +364,22 @@ class _Leases:
 
 class StoreContract(_Logs, _Indexes, _Leases):
     """Subclass this as `Test...`, with a fixture `store` that gives an empty store."""
+
+
+class ExtendedStoreContract(StoreContract):
+    def test_an_append_after_another_record_is_refused(self, store: ExtendedStore) -> None:
+        _add(store, "a", "b")
+        stale = Append("b", 1, [b"x"], _QUEUED, previous=b"another job's")
+        sound = Append("a", 1, [b"2"], _QUEUED, previous=b"a")
+        for appends in ([stale], [sound, stale]):
+            with pytest.raises(Conflict, match='"b"'):
+                store.append(*appends)
+        store.append(sound, Append("a", 2, [b"3"], _QUEUED, previous=b"2"))
+        store.append(stale._replace(previous=b"b"))
+        assert [len(log) for _, log in store.scan()] == [3, 2]
+
+    def test_deleting_spares_another_job_under_the_same_id(self, store: ExtendedStore) -> None:
+        _add(store, "a", "b", "c")
+        ends = [End("a", 1, b"a"), End("b", 1, b"another"), End("c", 2, b"c"), End("d", 1, b"d")]
+        assert list(store.delete_unchanged(ends)) == ["a"]
+        assert _jobs(store) == ["b", "c"]

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from lifecycle import Journal, events
 from lifecycle.admin.export import write_export
 from lifecycle.config import builtin_policy
+from lifecycle.store.base import Append, Store
+from lifecycle.store.memory import MemoryStore
 
 OLD = datetime(2020, 1, 1, tzinfo=UTC)
 POLICY = builtin_policy()
@@ -62,6 +64,20 @@ def exported(logs):
     stream = io.BytesIO()
     write_export(logs, stream)
     return stream.getvalue()
+
+
+class ThirdPartyStore:
+    """It has the methods of `Store` alone, and knows an append's first nine fields."""
+
+    def __init__(self):
+        self._kept = MemoryStore()
+        self.name = "theirs"
+        for method in vars(Store).keys() - {"name", "append"}:
+            if not method.startswith("_"):
+                setattr(self, method, getattr(self._kept, method))
+
+    def append(self, *appends):
+        self._kept.append(*(Append(*append[:9]) for append in appends))
 
 
 class Vandal:

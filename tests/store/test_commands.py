@@ -1,5 +1,8 @@
 import gzip
 import json
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -114,3 +117,23 @@ def test_import_says_what_it_kept_and_what_is_in_its_way(cli, vandal, tmp_path):
     vandal.set_record("done", 2, b"")
     refusal = cli("import", "--store", vandal.url, "whole.jsonl").stderr
     assert '("done") was not imported, since the store\'s own log is damaged' in refusal
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("command", [["export", "-o"], ["archive", "--before", "1d"]])
+def test_an_interrupted_export_leaves_nothing_under_its_name(cli, store, tmp_path, command, ending):
+    interrupted = f"""
+import os, signal
+from lifecycle.admin import archive
+from lifecycle.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+archive.write_export = lambda _, out: (out.write(bytes(99_999)), os.kill(os.getpid(), {ending:d}))
+main()
+"""
+    arguments = [*command, "out.jsonl", "--store", store]
+    ended = subprocess.run([sys.executable, "-c", interrupted, *arguments], cwd=tmp_path)
+    assert ended.returncode
+    assert not (tmp_path / "out.jsonl").exists()
+    assert site.ids(store) == site.JOBS
+    cli(*arguments)
+    assert "done" in jobs_in((tmp_path / "out.jsonl").read_text())

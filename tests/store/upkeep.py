@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from lifecycle import InvalidFact, Journal, LifecycleError, events
+from lifecycle import Destination, InvalidFact, Journal, LifecycleError, Policy, events
 from lifecycle.admin import archive as archiving
 from lifecycle.admin.export import import_export, read_export
 from lifecycle.admin.load import Imported
@@ -139,6 +139,32 @@ class Upkeep:
 
         assert archiving.archive(journal, logs(), tmp_path / "old.jsonl") == (2, 1)
         assert journal.get("done").verdict is None
+
+    def test_a_job_that_another_process_replaced_is_not_placed_from_the_cache(
+        self, journal, url, cli
+    ):
+        def policy(destination):
+            return Policy(destinations=[Destination(id=destination, runner="local")])
+
+        journal.create("1", policy("old"))
+        cli("cancel", "--store", url, "1")
+        cli("archive", "--store", url, "--before", "2999-01-01", "old.jsonl")
+        with Journal.open(url) as other:
+            other.create("1", policy("new"))
+        assert journal.map("1").destination.id == "new"
+        assert found(journal) == []
+
+    def test_archive_spares_a_new_job_that_takes_an_id_after_the_reading_back(
+        self, journal, tmp_path, monkeypatch
+    ):
+        def then_replaced(stream, name):
+            yield from read_export(stream, name)
+            journal.recorder.store.delete([("done", journal.get("done").seq)])
+            site.finished(journal, "done")
+
+        monkeypatch.setattr(archiving, "read_export", then_replaced)
+        assert archiving.archive(journal, old_jobs(journal), tmp_path / "old.jsonl") == (2, 1)
+        assert journal.get("done").created_at > site.OLD
 
     @pytest.mark.parametrize(
         "spoil",

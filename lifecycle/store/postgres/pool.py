@@ -6,6 +6,7 @@ in a session, so it may serve each statement from another one.
 
 import logging
 import os
+import re
 import sys
 import threading
 import time
@@ -27,6 +28,7 @@ PATIENCE_SECONDS = 30.0
 
 _log = logging.getLogger("lifecycle.store")
 _LOST_A_RACE = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
+_NO_SCHEMA = (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName)
 _inherited: list[Cursor] = []
 
 
@@ -56,6 +58,10 @@ class Pool:
                     cursor = self._take()
                     return work(cursor, in_doubt)
                 except (psycopg.Error, UnicodeError) as error:
+                    if self._is_dropped(error):
+                        raise refusals.gone(
+                            self.name, "its schema or database was dropped"
+                        ) from error
                     cut_off = cursor is not None and cursor.connection.closed
                     if not (cursor is None or cut_off or isinstance(error, _LOST_A_RACE)):
                         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
@@ -136,6 +142,11 @@ class Pool:
     def _discard(self, cursor: Cursor) -> None:
         self._sockets.pop(cursor, None)
         cursor.connection.close()
+
+    def _is_dropped(self, error: Exception) -> bool:
+        # libpq gives a failure to connect no code, only the server's words.
+        no_database = re.search(r'FATAL: +database ".*" does not exist', str(error))
+        return isinstance(error, _NO_SCHEMA) or no_database is not None
 
     def _explain(self, error: Exception, in_doubt: bool) -> StoreError:
         problem = _first_line(error)

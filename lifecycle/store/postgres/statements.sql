@@ -7,13 +7,35 @@ SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_n
 WHERE nspname = 'lifecycle';
 
 -- name: schema_version
-SELECT max(version) FROM lifecycle.store_version;
+-- A store that was dropped and made again, or restored, has another oid.
+SELECT max(version), 'lifecycle.jobs'::regclass::oid::bigint FROM lifecycle.store_version;
 
 -- name: append
-SELECT lifecycle.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14);
+SELECT CASE
+    WHEN 'lifecycle.jobs'::regclass::oid::bigint <> $16 THEN 'replaced'
+    WHEN $15::bytea <> (
+        SELECT sha256(data) FROM lifecycle.records
+        WHERE job = (SELECT number FROM lifecycle.jobs WHERE id = $2 FOR UPDATE) AND seq = $3
+    ) THEN 'conflict'
+    ELSE lifecycle.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+END;
 
 -- name: append_all
-SELECT lifecycle.append_all($1);
+-- Returns a refusal, and the place of the append that it is for.
+SELECT CASE
+    WHEN 'lifecycle.jobs'::regclass::oid::bigint <> $2 THEN 'replaced'
+    WHEN stale IS NOT NULL THEN 'conflict'
+    ELSE nullif(lifecycle.append_all($1)::text, '')
+END, coalesce(stale, 1) - 1
+FROM (
+    SELECT min(ordinality) AS stale
+    FROM ROWS FROM (json_to_recordset($1) AS (job text, after integer, previous_sum bytea))
+        WITH ORDINALITY AS given
+    WHERE previous_sum IS NOT NULL AND previous_sum <> (
+        SELECT sha256(data) FROM lifecycle.records
+        WHERE job = (SELECT number FROM lifecycle.jobs WHERE id = given.job FOR UPDATE)
+          AND seq = after)
+) AS checked;
 
 -- name: keep_policy
 INSERT INTO lifecycle.policies VALUES ($1, $2)
@@ -46,11 +68,13 @@ FROM lifecycle.jobs WHERE id = $1;
 SELECT lifecycle.reindex($1, $2, $3, $4, $5::text[]);
 
 -- name: delete
--- On a second try ($3), a job that is gone counts as removed by the first.
+-- On a second try ($4), a job that is gone counts as removed by the first.
 WITH asked AS (
-    SELECT * FROM unnest($1::text[], $2::bigint[]) AS asked (id, seq)
+    SELECT * FROM unnest($1::text[], $2::bigint[], $3::bytea[]) AS asked (id, seq, last_sum)
 ), removed AS (
     DELETE FROM lifecycle.jobs USING asked WHERE jobs.id = asked.id AND jobs.seq = asked.seq
+    AND (last_sum IS NULL OR last_sum = (
+        SELECT sha256(data) FROM lifecycle.records WHERE job = number AND seq = asked.seq))
     RETURNING number, jobs.id
 ), records AS (
     DELETE FROM lifecycle.records WHERE job = ANY (ARRAY(SELECT number FROM removed))
@@ -59,7 +83,7 @@ WITH asked AS (
 )
 SELECT id FROM removed
 UNION ALL
-SELECT id FROM asked WHERE $3 AND NOT EXISTS (SELECT FROM lifecycle.jobs WHERE id = asked.id);
+SELECT id FROM asked WHERE $4 AND NOT EXISTS (SELECT FROM lifecycle.jobs WHERE id = asked.id);
 
 -- name: strays
 SELECT 'records', count(*) FROM lifecycle.records
@@ -75,8 +99,10 @@ WITH forgotten AS (
         FOR UPDATE SKIP LOCKED)
 )
 INSERT INTO lifecycle.holders
-VALUES ($1, $2, $3, statement_timestamp() + make_interval(secs => $4))
-ON CONFLICT (id) DO UPDATE SET expires = excluded.expires;
+SELECT $1, $2, $3, statement_timestamp() + make_interval(secs => $4)
+WHERE 'lifecycle.jobs'::regclass::oid::bigint = $5
+ON CONFLICT (id) DO UPDATE SET expires = excluded.expires
+RETURNING id;
 
 -- name: holders
 SELECT id, host, process FROM lifecycle.live_holders ORDER BY id;

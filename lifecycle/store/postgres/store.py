@@ -11,7 +11,7 @@ import psycopg
 
 from lifecycle.core.errors import StoreError
 from lifecycle.store import refusals
-from lifecycle.store.base import Append, Holder, Lease, Listing
+from lifecycle.store.base import Append, End, Holder, Lease, Listing
 from lifecycle.store.postgres.pool import Cursor, Pool
 from lifecycle.store.statements import named_statements, text_beside
 
@@ -31,7 +31,7 @@ class PostgresStore:
         self._pool = Pool(url)
         self._read_only = read_only
         try:
-            version = self._pool.run(lambda cursor, _: self._find_schema(cursor, create))
+            version, self._oid = self._pool.run(lambda cursor, _: self._find_schema(cursor, create))
             if version > SCHEMA_VERSION:
                 raise refusals.newer_schema(self.name, version, SCHEMA_VERSION)
         except BaseException:
@@ -42,8 +42,8 @@ class PostgresStore:
     def name(self) -> str:
         return self._pool.name
 
-    def _find_schema(self, cursor: Cursor, create: bool) -> int:
-        """Return the schema's version, having made the schema if need be."""
+    def _find_schema(self, cursor: Cursor, create: bool) -> tuple[int, int]:
+        """Return the schema's version and identity, having made the schema if need be."""
         contents = _schema_contents(cursor)
         if create and not any(contents):
             cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -59,7 +59,8 @@ class PostgresStore:
             raise StoreError(f"{self.name}: there is no store in this database.")
         if "store_version" not in contents:
             raise StoreError(f'{self.name}: the schema "lifecycle" belongs to another program.')
-        return int(cursor.execute(SQL["schema_version"]).fetchall()[0][0])
+        [(version, oid)] = cursor.execute(SQL["schema_version"])
+        return version, oid
 
     def _create_schema(self, cursor: Cursor) -> None:
         try:
@@ -76,20 +77,24 @@ class PostgresStore:
 
         def work(cursor: Cursor, in_doubt: bool) -> tuple[str | None, int]:
             if len(rows) == 1:
-                return cursor.execute(SQL["append"], rows[0], prepare=True).fetchall()[0][0], 0
+                [(refusal,)] = cursor.execute(SQL["append"], (*rows[0], self._oid), prepare=True)
+                return refusal, 0
             try:
-                cursor.execute(SQL["append_all"], [json.dumps([row._asdict() for row in rows])])
+                appends = json.dumps([row._asdict() for row in rows])
+                [(refusal, place)] = cursor.execute(SQL["append_all"], (appends, self._oid))
             except psycopg.Error as error:
                 if error.sqlstate != _REFUSED:
                     raise
                 return error.diag.message_primary, int(error.diag.message_detail or 1) - 1
-            return None, 0
+            return refusal, place
 
         refusal, place = self._pool.run(work, writes=True)
         if refusal == "policy_missing":
             for policy in dict(each for append in appends for each in append.policies).items():
                 self._write("keep_policy", *policy)
             refusal, place = self._pool.run(work, writes=True)
+        if refusal == "replaced":
+            raise self._replaced()
         if refusal == "lease_lost":
             raise refusals.lease_lost(appends[place].job)
         if refusal == "conflict":
@@ -131,10 +136,17 @@ class PostgresStore:
             raise refusals.conflict(job, seq)
 
     def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
+        return self._delete([job for job, _ in jobs], [seq for _, seq in jobs], [])
+
+    def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
+        sums = [sha256(end.record).digest() for end in ends]
+        return self._delete([end.job for end in ends], [end.seq for end in ends], sums)
+
+    def _delete(self, ids: list[str], seqs: list[int], sums: list[bytes]) -> Sequence[str]:
         self._require_writable()
-        ids, seqs = [job for job, _ in jobs], [seq for _, seq in jobs]
+        asked = ids, seqs, _bytea_array(sums)
         rows = self._pool.run(
-            lambda cursor, again: cursor.execute(SQL["delete"], (ids, seqs, again)).fetchall(),
+            lambda cursor, again: cursor.execute(SQL["delete"], (*asked, again)).fetchall(),
             writes=True,
         )
         removed = {job for (job,) in rows}
@@ -145,7 +157,8 @@ class PostgresStore:
         return [f"{what} that belong to no job: {count}" for what, count in strays if count]
 
     def heartbeat(self, holder: Holder, term: timedelta) -> None:
-        self._write("heartbeat", *holder, term.total_seconds())
+        if not self._write("heartbeat", *holder, term.total_seconds(), self._oid):
+            raise self._replaced()
 
     def holders(self) -> Sequence[Holder]:
         return [Holder(*row) for row in self._rows("holders")]
@@ -179,6 +192,9 @@ class PostgresStore:
     def close(self) -> None:
         self._pool.close()
 
+    def _replaced(self) -> StoreError:
+        return refusals.gone(self.name, 'the schema "lifecycle" was replaced')
+
     def _require_writable(self) -> None:
         if self._read_only:
             raise refusals.opened_read_only(self.name)
@@ -200,7 +216,7 @@ class PostgresStore:
 
 
 class _Arguments(NamedTuple):
-    """What the function lifecycle.append takes, in its order."""
+    """What the function lifecycle.append takes, in its order, and then what is checked first."""
 
     nonce: int
     job: str
@@ -216,6 +232,7 @@ class _Arguments(NamedTuple):
     lessee: str | None
     epoch: int | None
     holder: str | None
+    previous_sum: str | None
 
 
 def _arguments(append: Append) -> _Arguments:
@@ -236,6 +253,7 @@ def _arguments(append: Append) -> _Arguments:
         lessee=lease.holder if lease else None,
         epoch=lease.epoch if lease else None,
         holder=append.holder if listing else None,
+        previous_sum=rf"\x{sha256(append.previous).hexdigest()}" if append.previous else None,
     )
 
 

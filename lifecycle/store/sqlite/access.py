@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from lifecycle.core.errors import StoreError
 from lifecycle.store import forks, refusals
 from lifecycle.store.sqlite import file
+from lifecycle.store.sqlite.identity import Identity
 from lifecycle.store.sqlite.lock import LockFile
 from lifecycle.store.statements import text_beside
 
@@ -85,6 +86,7 @@ class ReadWrite(Access):
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
         self._lock = LockFile(name, _real_path(name))
+        self._identity = Identity(name, _real_path(name))
         self._rollback = False
         super().__init__(name)
         for other in forks.watched():
@@ -101,6 +103,7 @@ class ReadWrite(Access):
 
     def read(self, work: Work[T]) -> T:
         with self._reading:
+            self._identity.check()
             try:
                 if self._reader is None:
                     self._reader = self._connect()
@@ -112,9 +115,23 @@ class ReadWrite(Access):
         with self._writing:
             try:
                 connection = self._writer or self._connect_writer()
-                return self._lock.while_held(partial(_transaction, connection, work))
+                return self._lock.while_held(partial(self._commit, connection, work))
             except file.FAILURES as error:
                 raise file.explain(self.name, self.path, error) from error
+            finally:
+                self._identity.check()
+
+    def _commit(self, connection: sqlite3.Connection, work: Work[T]) -> T:
+        self._identity.check()
+        if not self._rollback:
+            self._identity.check_content(connection)
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            result = work(connection)
+            connection.execute("COMMIT")
+            return result
+        finally:
+            connection.rollback()
 
     def _open(self, create: bool) -> None:
         exists = file.holds_a_store(self.name, self.path)
@@ -137,6 +154,8 @@ class ReadWrite(Access):
         self._configure(connection)
         if not self._rollback:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            self._identity.check_content(connection)
+        self._note_files(connection)
 
     def _require_permission(self) -> None:
         directory = os.path.dirname(self.path)
@@ -169,13 +188,19 @@ class ReadWrite(Access):
     def _connect(self) -> sqlite3.Connection:
         if self._closed:
             raise refusals.closed(self.name)
+        self._identity.check()
         connection = file.connect(self.path, "mode=rw")
         try:
             self._configure(connection)
+            self._note_files(connection)
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _note_files(self, connection: sqlite3.Connection) -> None:
+        file.pragma(connection, "user_version")  # a read, which makes the -wal and -shm files
+        self._identity.connected()
 
     def _connect_writer(self) -> sqlite3.Connection:
         self._writer = self._connect()
@@ -186,6 +211,7 @@ class ReadWrite(Access):
             if opened is not None:
                 opened.close()
         self._reader = self._writer = None
+        self._identity.disconnected()
 
 
 class ReadOnly(Access):
@@ -274,16 +300,6 @@ class ReadOnly(Access):
         if self._copy is not None:
             self._copy.cleanup()
         self._connection = self._copy = None
-
-
-def _transaction(connection: sqlite3.Connection, work: Work[T]) -> T:
-    try:
-        connection.execute("BEGIN IMMEDIATE")
-        result = work(connection)
-        connection.execute("COMMIT")
-        return result
-    finally:
-        connection.rollback()
 
 
 def _real_path(name: str) -> str:

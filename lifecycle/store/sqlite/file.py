@@ -39,6 +39,14 @@ def connect(path: str, options: str) -> sqlite3.Connection:
     )
 
 
+def connect_as_it_lies(path: str) -> sqlite3.Connection:
+    """Read the file alone: with no lock and no recovery, so that nothing is changed."""
+    connection = connect(path, "mode=ro&immutable=1")
+    # Otherwise a checkpoint that is under way would look like a file cut short.
+    connection.execute("PRAGMA writable_schema = ON")
+    return connection
+
+
 def pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchall()[0][0])
 
@@ -58,10 +66,7 @@ def holds_a_store(name: str, path: str) -> bool:
         return False
     if not os.access(path, os.R_OK, effective_ids=True):
         raise StoreError(f"{name}: you have no permission to read this file.")
-    # "immutable" takes no lock and recovers nothing, so another program's files stay as they are.
-    with closing(connect(path, "mode=ro&immutable=1")) as connection:
-        # Otherwise a checkpoint that is under way would look like a file cut short.
-        connection.execute("PRAGMA writable_schema = ON")
+    with closing(connect_as_it_lies(path)) as connection:
         if pragma(connection, "application_id") == APPLICATION_ID:
             return True
     if status.st_size < 512:  # SQLite takes a file of one byte for an empty database

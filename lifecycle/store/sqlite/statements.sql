@@ -1,10 +1,11 @@
 -- The keys of job N's records lie between N << 32 and that plus 0xFFFFFFFF.
 
 -- name: locate
-SELECT number, coalesce((
+SELECT number, coalesce(key & 0xFFFFFFFF, 0), CAST(data AS BLOB)
+FROM jobs LEFT JOIN records ON key = (
     SELECT max(key) FROM records WHERE key BETWEEN number << 32 AND (number << 32) + 0xFFFFFFFF
-) & 0xFFFFFFFF, 0)
-FROM jobs WHERE id = ?;
+)
+WHERE id = ?;
 
 -- name: lease_stands
 SELECT 1 FROM jobs JOIN holders ON holders.id = jobs.holder

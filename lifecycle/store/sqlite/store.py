@@ -10,7 +10,7 @@ from typing import Any
 
 from lifecycle.core.errors import StoreError, quoted
 from lifecycle.store import forks, refusals
-from lifecycle.store.base import Append, Conflict, Holder, Lease, LeaseLost, Listing
+from lifecycle.store.base import Append, Conflict, End, Holder, Lease, LeaseLost, Listing
 from lifecycle.store.sqlite import file
 from lifecycle.store.sqlite.access import ReadOnly, ReadWrite
 from lifecycle.store.sqlite.group import GroupCommit, Ticket
@@ -80,7 +80,7 @@ class SQLiteStore:
         self, job: str, seq: int, listing: Listing | None, external_ids: Collection[str]
     ) -> None:
         def work(db: sqlite3.Connection) -> None:
-            number, end = _locate(db, job)
+            number, end, _ = _locate(db, job)
             if number is None or end != seq:
                 raise refusals.conflict(job, seq)
             _list(db, number, listing)
@@ -92,17 +92,10 @@ class SQLiteStore:
         self._file.write(work)
 
     def delete(self, jobs: Collection[tuple[str, int]]) -> Sequence[str]:
-        def work(db: sqlite3.Connection) -> list[str]:
-            removed = []
-            for job, seq in jobs:
-                number, end = _locate(db, job)
-                if number is not None and end == seq:
-                    for statement in ("delete_records", "delete_external_ids", "delete_job"):
-                        db.execute(SQL[statement], (number,))
-                    removed.append(job)
-            return removed
+        return self._file.write(lambda db: [job for job, seq in jobs if _delete(db, job, seq)])
 
-        return self._file.write(work)
+    def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
+        return self._file.write(lambda db: [end.job for end in ends if _delete(db, *end)])
 
     def check(self) -> Sequence[str]:
         return self._file.read(_check)
@@ -194,11 +187,11 @@ def _append_group(group: list[Ticket], db: sqlite3.Connection) -> None:
 
 
 def _append(db: sqlite3.Connection, append: Append) -> None:
-    job, after, records, listing, relist, external_ids, policies, lease, holder = append
+    job, after, records, listing, relist, external_ids, policies, lease, holder, previous = append
     if lease is not None and not db.execute(SQL["lease_stands"], (*lease, _now_us())).fetchall():
         raise refusals.lease_lost(job)
-    number, end = _locate(db, job)
-    if end != after:
+    number, end, last = _locate(db, job)
+    if end != after or previous not in (None, last):
         raise refusals.conflict(job, after)
     if policies:
         db.executemany(SQL["add_policy"], policies)
@@ -215,10 +208,19 @@ def _append(db: sqlite3.Connection, append: Append) -> None:
         db.execute(SQL["add_external_id"], (number, external_id))
 
 
-def _locate(db: sqlite3.Connection, job: str) -> tuple[int | None, int]:
-    """Return the job's number, and the seq at which its log ends."""
-    rows: list[tuple[int, int]] = db.execute(SQL["locate"], (job,)).fetchall()
-    return rows[0] if rows else (None, 0)
+def _delete(db: sqlite3.Connection, job: str, seq: int, record: bytes | None = None) -> bool:
+    number, end, last = _locate(db, job)
+    if number is None or end != seq or record not in (None, last):
+        return False
+    for statement in ("delete_records", "delete_external_ids", "delete_job"):
+        db.execute(SQL[statement], (number,))
+    return True
+
+
+def _locate(db: sqlite3.Connection, job: str) -> tuple[int | None, int, bytes | None]:
+    """Return the job's number, the seq at which its log ends, and its last record."""
+    rows: list[tuple[int, int, bytes | None]] = db.execute(SQL["locate"], (job,)).fetchall()
+    return rows[0] if rows else (None, 0, None)
 
 
 def _list(db: sqlite3.Connection, number: int, listing: Listing | None) -> None:

@@ -3,11 +3,11 @@ from contextlib import closing
 import pytest
 
 from lifecycle.store import open_store
-from lifecycle.testing.store_contract import StoreContract
+from lifecycle.testing.store_contract import ExtendedStoreContract
 from tests.store.upkeep import Upkeep
 
 
-class TestContract(StoreContract):
+class TestContract(ExtendedStoreContract):
     @pytest.fixture
     def store(self, url):
         with closing(open_store(url)) as store:

@@ -12,7 +12,7 @@ import pytest
 
 from lifecycle import Journal, StoreError
 from lifecycle.store import open_store
-from lifecycle.store.base import Append, Holder, Listing
+from lifecycle.store.base import Append, Holder, Listing, StoreGone
 from tests.real.postgres.server import USER, execute, free_port, program
 from tests.store import site
 from tests.store.manual import blocks, run_example
@@ -166,3 +166,29 @@ def test_appends_are_prepared_only_where_the_session_is_ours(url, postgres_url):
             lambda cursor, _: cursor.execute("TABLE pg_prepared_statements").fetchall()
         )
     assert len(prepared) == (1 if url == postgres_url else 0)
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_schema_that_is_dropped_takes_no_more_writes(url, postgres_url, made_again):
+    with Journal.open(url) as journal:
+        journal.observe("before")
+        execute(postgres_url, "DROP SCHEMA lifecycle CASCADE")
+        if made_again:
+            Journal.open(url).close()
+        store = journal.recorder.store
+        for write in (
+            lambda: journal.observe("after"),
+            lambda: store.append(*(Append(job, 0, [b"x"], None) for job in "ab")),
+            lambda: store.heartbeat(Holder("ann", "host", "1"), timedelta(hours=1)),
+        ):
+            with pytest.raises(StoreGone, match="replaced" if made_again else "dropped"):
+                write()
+        if made_again:
+            assert not list(store.scan())
+
+
+def test_a_database_that_is_dropped_is_not_waited_for(server):
+    with Journal.open(url := server.new_database()) as journal:
+        execute(server.url(), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        with pytest.raises(StoreGone, match="dropped"):
+            journal.observe("after")
