@@ -227,9 +227,8 @@ def _awaited(job: Job, now: datetime) -> str:
     known_as = f" {last.external_id}" if last.external_id else " it"
     match job.phase:
         case Phase.BACKOFF:
-            due = last.retry.not_before if last.retry else None
-            if due and due > now:
-                left = timedelta(seconds=ceil((due - now).total_seconds()))
+            if last.backoff and not last.backoff.is_over(now):
+                left = timedelta(seconds=ceil((last.backoff.until - now).total_seconds()))
                 return f"{_next_attempt(job)}, due in {show(left)}"
             return f"{runner} to map {_next_attempt(job)}"
         case Phase.MAPPED:

@@ -8,6 +8,7 @@ from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.staging import NOTHING_STAGED, Staging
 from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Outcome
+from lifecycle.core.wait import Wait
 
 
 @immutable
@@ -36,6 +37,7 @@ class Attempt(Value):
 
     staging: Staging = NOTHING_STAGED
     retry: RetryScheduled | None = None
+    backoff: Wait | None = None  # before that retry
     closed: bool = False  # it has ended and staged, so its clean-up is owed
 
     @property

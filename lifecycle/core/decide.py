@@ -119,7 +119,7 @@ def _classification(job: Job, policy: Policy, exited: e.Exited) -> e.Classified 
     attempt = job.attempts[-1]
     if attempt.ending is exited and attempt.outcome is Cause.TOOL_ERROR:
         for index, classifier in enumerate(policy.classify):
-            if signs := classifier.signs(exited.exit_code, exited.stderr):
+            if signs := classifier.signs(exited.exit_code, exited.stderr, exited.signal):
                 reason = f"{signs} (classify[{index}])"
                 return e.Classified(attempt=attempt.number, cause=classifier.cause, reason=reason)
     return None

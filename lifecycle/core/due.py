@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.vocabulary import Direction, Phase
+from lifecycle.core.wait import Wait, wait_of
 
 if TYPE_CHECKING:
     from lifecycle.core.job import Job
 
-Timed = tuple[datetime | None, Action]  # None means at once
+Timed = tuple[Wait | None, Action]  # None means at once
 
 # The first wait and the longest. Each failure doubles it.
 _RESEND = timedelta(seconds=1), timedelta(minutes=5)
@@ -34,8 +35,8 @@ def schedule(job: "Job") -> Iterator[Timed]:
 
 def _progress(job: "Job") -> Iterator[Timed]:
     if job.phase in UNPLACED:
-        retry = job.attempts[-1].retry if job.phase is Phase.BACKOFF else None
-        yield retry.not_before if retry else None, Map(attempt=job.standing.attempt + 1)
+        backoff = job.attempts[-1].backoff if job.phase is Phase.BACKOFF else None
+        yield backoff, Map(attempt=job.standing.attempt + 1)
         return
     if job.verdict or not job.attempts:
         return
@@ -56,7 +57,7 @@ def _progress(job: "Job") -> Iterator[Timed]:
             stage = Stage(
                 attempt=number, file=file, direction=direction, try_number=transfer.tries + 1
             )
-            yield attempt.staging.next_try_at(transfer, job.policy.staging), stage
+            yield attempt.staging.wait_for(transfer, job.policy.staging), stage
 
 
 def _shunned(job: "Job") -> tuple[str, ...]:
@@ -66,5 +67,5 @@ def _shunned(job: "Job") -> tuple[str, ...]:
 
 def _backed_off(
     failed_at: datetime | None, failures: int, first: timedelta, longest: timedelta
-) -> datetime | None:
-    return failed_at and failed_at + min(first * (1 << min(failures - 1, 20)), longest)
+) -> Wait | None:
+    return failed_at and wait_of(min(first * (1 << min(failures - 1, 20)), longest), failed_at)

@@ -17,6 +17,7 @@ from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
 from lifecycle.core.values import EMPTY, replace
 from lifecycle.core.vocabulary import Cause, Direction, Outcome, Phase, Result
+from lifecycle.core.wait import Wait
 
 At = datetime | None
 
@@ -248,7 +249,8 @@ def _classified(job: Job, event: e.Classified, at: At) -> Job:
 def _retry_scheduled(job: Job, event: e.RetryScheduled, at: At) -> Job:
     attempt = _named(job, event.attempt)
     outcome = attempt.outcome or Cause(event.cause)
-    job = _put(job, replace(attempt, retry=event, outcome=outcome, closed=True))
+    backoff = event.not_before and Wait(at or event.not_before, event.not_before)
+    job = _put(job, replace(attempt, retry=event, backoff=backoff, outcome=outcome, closed=True))
     if event.attempt != job.standing.attempt:
         return job
     standing = job.standing.after_retry(event)

@@ -121,11 +121,11 @@ class Job(Value):
     @property
     def wake_at(self) -> datetime | None:
         """Return the earliest time at which a wait of this job's ends."""
-        return min((at for at, _ in due.schedule(self) if at), default=None)
+        return min((wait.until for wait, _ in due.schedule(self) if wait), default=None)
 
     def due(self, now: datetime) -> tuple[Action, ...]:
         """Return what the runner has to do now. After a restart, this is the whole recovery."""
-        return tuple(action for at, action in due.schedule(self) if at is None or at <= now)
+        return tuple(action for wait, action in due.schedule(self) if not wait or wait.is_over(now))
 
     @property
     def host(self) -> str | None:

@@ -159,13 +159,20 @@ class Classifier(Value):
         if not self.stderr and not self.exit_code:
             raise PolicyError('this would match every error. Give "stderr" or "exit_code".')
 
-    def signs(self, exit_code: int | None, stderr: str | None) -> str | None:
+    def signs(
+        self, exit_code: int | None, stderr: str | None, signal: int | None = None
+    ) -> str | None:
         """Describe the evidence that matches, or return None."""
-        if self.exit_code and exit_code not in self.exit_code:
-            return None
         if self.stderr and self.stderr not in (stderr or ""):
             return None
-        signs = [f"the exit status is {exit_code}"] if self.exit_code else []
+        if not self.exit_code:
+            signs = []
+        elif exit_code in self.exit_code:
+            signs = [f"the exit status is {exit_code}"]
+        elif signal and (status := 128 + signal) in self.exit_code:
+            signs = [f"signal {signal} is exit status {status} in a shell"]
+        else:
+            return None
         signs += [f"stderr has {quoted(self.stderr)}"] if self.stderr else []
         return " and ".join(signs)
 

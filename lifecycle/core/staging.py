@@ -13,6 +13,7 @@ from lifecycle.core.events import Created, Declared, StageAbandoned, Staged, Sta
 from lifecycle.core.rules import Budget, StagingBudgets
 from lifecycle.core.values import Value, immutable, replace
 from lifecycle.core.vocabulary import Direction, StageFault
+from lifecycle.core.wait import Wait, wait_of
 from lifecycle.core.wording import counted, with_words
 
 
@@ -125,15 +126,15 @@ class Staging(Value):
             if not (transfer := self.transfer(direction, name)).done:
                 yield name, transfer
 
-    def next_try_at(self, transfer: Transfer, budgets: StagingBudgets) -> datetime | None:
-        """Return when the file is next tried; None means at once."""
+    def wait_for(self, transfer: Transfer, budgets: StagingBudgets) -> Wait | None:
+        """Return the wait before the file's next try, if there is one."""
         if (failure := transfer.failure) is None:
             return None
         if failure.reason == StageFault.MISSING:
             since = self.missed_at.get((failure.direction, transfer.missing))
-            return since and since + budgets.missing.wait(transfer.missing)
+            return wait_of(budgets.missing.wait(transfer.missing), since)
         wait = _transfer_budget(budgets, failure.direction).wait(transfer.broken or 1)
-        return transfer.failed_at and transfer.failed_at + wait
+        return wait_of(wait, transfer.failed_at)
 
 
 NOTHING_STAGED = Staging()

@@ -62,6 +62,17 @@ def test_the_first_entry_whose_signs_are_all_there_classifies(status, stderr, ca
     assert job.verdict.cause == cause
 
 
+@pytest.mark.parametrize("status", [None, 0])
+def test_an_exit_code_above_128_also_stands_for_its_signal(status):
+    text = "classify = [{ exit_code = [134, 137], cause = 'oom' }]"
+    for signal in (6, 9):
+        assert governed(text).ends(e.Exited, exit_code=status, signal=signal).last.outcome == "oom"
+    job = governed(text).ends(e.Exited, exit_code=status, signal=9)
+    assert job.last.classified.reason == "signal 9 is exit status 137 in a shell (classify[0])"
+    assert governed(text).ends(e.Exited, exit_code=status, signal=11).last.outcome == "tool_error"
+    assert governed(text).ends(e.Exited, exit_code=9).last.outcome == "tool_error"
+
+
 def test_only_a_tools_error_that_ended_the_attempt_is_classified():
     assert governed(CLASSIFY).ends(e.Exited, exit_code=3).verdict.cause == "tool_error"
     assert governed(CLASSIFY).ends(e.Exited, exit_code=0).phase == "succeeded"

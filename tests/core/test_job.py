@@ -1,3 +1,5 @@
+import pytest
+
 from lifecycle import actions
 from lifecycle import events as e
 from tests.core.story import RETRY_ABORTS, after, governed, observed
@@ -33,6 +35,39 @@ def test_a_job_wakes_for_the_earliest_of_its_waits():
     assert job.wake_at is None
     assert job.hears(e.Acquired, resource="r").hears(e.OutOfMemory).wake_at == after(60)
     assert job.hears(e.ReleaseFailed, resource="r").wake_at == after(5)
+
+
+def backing_off():
+    return governed("rules = [{ cause = 'oom', delay = '2s' }]").ends(e.OutOfMemory)
+
+
+def resending():
+    return governed().maps().claims().hears(e.NotSubmitted, token="t1")
+
+
+def releasing():
+    job = governed().maps().hears(e.Acquired, resource="r").hears(e.Exited, exit_code=0)
+    return job.hears(e.ReleaseFailed, resource="r")
+
+
+def staging(reason):
+    job = governed(files={"outputs": ("a",)}).ends(e.Exited, exit_code=0)
+    return job.hears(e.StageFailed, file="a", reason=reason)
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [backing_off, resending, releasing, lambda: staging("missing"), lambda: staging("transfer")],
+)
+def test_a_clock_set_back_ends_a_wait_and_a_slightly_slow_one_does_not(waiting):
+    job = waiting()
+    assert job.todo == job.at(-5).todo == []
+    assert job.at(-3600).todo == job.at(-6).todo == job.at(3600).todo != []
+
+
+def test_a_fact_recorded_after_the_clock_was_set_back_does_not_bring_the_wait_back():
+    job = backing_off().at(-3600).hears(e.Acquired, resource="r").hears(e.Released, resource="r")
+    assert job.maps().last.number == 2
 
 
 def test_a_job_prints_on_one_short_line():
