@@ -12,8 +12,9 @@ from lifecycle.core.errors import quoted
 from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
+from lifecycle.core.machine import STAGING
 from lifecycle.core.units import show
-from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
+from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import by_reason, counted, describe_failure, with_words
 
 _SETBACKS = {
@@ -187,21 +188,6 @@ def owed_words(debt: Obligation) -> str:
     return f"{debt.resource} on {debt.node}" if debt.node else debt.resource
 
 
-def waiting_since(job: Job) -> datetime | None:
-    """Return since when the job has been waiting to run; None unless it is."""
-    last = job.attempts[-1] if job.attempts else None
-    match job.phase:
-        case Phase.QUEUED if last:
-            return last.submitted_at or last.mapped_at or job.updated_at
-        case Phase.MAPPED | Phase.STAGING_IN | Phase.SUBMITTING if last:
-            return last.mapped_at or job.updated_at
-        case Phase.NEW | Phase.BLOCKED | Phase.BACKOFF if last:
-            return (last.ended_at if last.retry else None) or job.updated_at
-        case Phase.NEW | Phase.BLOCKED:
-            return job.created_at
-    return None
-
-
 def waits_for(job: Job, now: datetime) -> str | None:
     """Say what has to happen next for an unsettled job."""
     waits = [f"the kill of the stray submission {external_id}" for _, external_id in job.strays]
@@ -245,7 +231,7 @@ def _awaited(job: Job, now: datetime) -> str:
 
 
 def _awaited_files(job: Job, attempt: Attempt) -> str:
-    direction = Direction.IN if job.phase is Phase.STAGING_IN else Direction.OUT
+    direction = STAGING[job.phase]
     unfinished = list(attempt.staging.unfinished(job.files, direction))
     if not unfinished:
         return f"the host to name its last {direction}put"

@@ -10,6 +10,8 @@ from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Outcome
 from lifecycle.core.wait import Wait
 
+Submission = tuple[int, str]  # attempt and external id
+
 
 @immutable
 class Attempt(Value):

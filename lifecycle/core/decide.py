@@ -13,7 +13,7 @@ from lifecycle.core.attempt import Attempt
 from lifecycle.core.errors import NotDue, quoted
 from lifecycle.core.evolve import evolve
 from lifecycle.core.job import Job
-from lifecycle.core.machine import UNPLACED
+from lifecycle.core.machine import STAGING, UNPLACED
 from lifecycle.core.place import Answer, AskMapper, place
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import NOTHING, RESOURCES, Request
@@ -126,10 +126,9 @@ def _classification(job: Job, policy: Policy, exited: e.Exited) -> e.Classified 
 
 
 def _abandonments(job: Job, policy: Policy, fact: e.Event) -> list[e.StageAbandoned]:
-    if job.phase not in (Phase.STAGING_IN, Phase.STAGING_OUT):
+    if (direction := STAGING.get(job.phase)) is None:
         return []
     attempt = job.attempts[-1]
-    direction = Direction.IN if job.phase is Phase.STAGING_IN else Direction.OUT
     suspects: Iterable[Transfer] = ()
     if isinstance(fact, e.StageFailed):
         suspects = [attempt.staging.transfer(direction, fact.file)]

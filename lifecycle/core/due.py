@@ -1,16 +1,15 @@
-"""What has to be done for a job, and from when."""
+"""What has to be done for each part of a job, and after what wait."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
-from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
-from lifecycle.core.machine import UNPLACED
-from lifecycle.core.vocabulary import Direction, Phase
+from lifecycle.core.actions import Action, Find, Kill, Release, Stage, Submit, Watch
+from lifecycle.core.attempt import Attempt, Submission
+from lifecycle.core.cleanup import Obligation
+from lifecycle.core.rules import StagingBudgets
+from lifecycle.core.staging import Files
+from lifecycle.core.vocabulary import Direction
 from lifecycle.core.wait import Wait, wait_of
-
-if TYPE_CHECKING:
-    from lifecycle.core.job import Job
 
 Timed = tuple[Wait | None, Action]  # None means at once
 
@@ -19,53 +18,50 @@ _RESEND = timedelta(seconds=1), timedelta(minutes=5)
 _RELEASE = timedelta(seconds=5), timedelta(hours=1)
 
 
-def schedule(job: "Job") -> Iterator[Timed]:
-    """Yield kills, then clean-up, then progress: what is in the way of an attempt goes first."""
-    for attempt, external_id in job.strays:
+def kills(strays: Iterable[Submission]) -> Iterator[Timed]:
+    for attempt, external_id in strays:
         yield None, Kill(attempt=attempt, external_id=external_id)
         yield None, Watch(attempt=attempt, external_id=external_id)
-    for debt in job.cleanup_owed:
+
+
+def releases(owed: Iterable[Obligation]) -> Iterator[Timed]:
+    for debt in owed:
         release = Release(
             attempt=debt.attempt, resource=debt.resource, node=debt.node, try_number=debt.tries + 1
         )
         yield _backed_off(debt.failed_at, debt.tries, *_RELEASE), release
-    if not job.observed:
-        yield from _progress(job)
 
 
-def _progress(job: "Job") -> Iterator[Timed]:
-    if job.phase in UNPLACED:
-        backoff = job.attempts[-1].backoff if job.phase is Phase.BACKOFF else None
-        yield backoff, Map(attempt=job.standing.attempt + 1)
-        return
-    if job.verdict or not job.attempts:
-        return
-    attempt = job.attempts[-1]
+def watches(attempt: Attempt, *, cancelling: bool) -> Iterator[Timed]:
     number, external_id, token = attempt.number, attempt.external_id, attempt.token
     if attempt.in_doubt and token:
         yield None, Find(attempt=number, token=token)
-    elif attempt.may_be_alive:
-        if job.phase is Phase.CANCELLING:
-            yield None, Kill(attempt=number, external_id=external_id, token=token)
-        yield None, Watch(attempt=number, external_id=external_id, token=token)
-    elif job.phase is Phase.MAPPED and attempt.destination and not job.strays:
-        submit = Submit(attempt=number, destination=attempt.destination, avoid_nodes=_shunned(job))
-        yield _backed_off(attempt.withdrawn_at, len(attempt.withdrawn), *_RESEND), submit
-    elif job.phase in (Phase.STAGING_IN, Phase.STAGING_OUT) and job.policy:
-        direction = Direction.IN if job.phase is Phase.STAGING_IN else Direction.OUT
-        for file, transfer in attempt.staging.unfinished(job.files, direction):
-            stage = Stage(
-                attempt=number, file=file, direction=direction, try_number=transfer.tries + 1
-            )
-            yield attempt.staging.wait_for(transfer, job.policy.staging), stage
+        return
+    if cancelling:
+        yield None, Kill(attempt=number, external_id=external_id, token=token)
+    yield None, Watch(attempt=number, external_id=external_id, token=token)
 
 
-def _shunned(job: "Job") -> tuple[str, ...]:
-    left = [attempt for attempt in job.attempts if attempt.retry and attempt.retry.elsewhere]
-    return tuple(dict.fromkeys(node for attempt in left for node in attempt.nodes))
+def submission(attempts: Sequence[Attempt]) -> Timed:
+    last = attempts[-1]
+    assert last.destination is not None
+    left = [attempt for attempt in attempts if attempt.retry and attempt.retry.elsewhere]
+    shunned = tuple(dict.fromkeys(node for attempt in left for node in attempt.nodes))
+    submit = Submit(attempt=last.number, destination=last.destination, avoid_nodes=shunned)
+    return _backed_off(last.withdrawn_at, len(last.withdrawn), *_RESEND), submit
+
+
+def transfers(
+    attempt: Attempt, files: Files, direction: Direction, budgets: StagingBudgets
+) -> Iterator[Timed]:
+    for file, transfer in attempt.staging.unfinished(files, direction):
+        stage = Stage(
+            attempt=attempt.number, file=file, direction=direction, try_number=transfer.tries + 1
+        )
+        yield attempt.staging.wait_for(transfer, budgets), stage
 
 
 def _backed_off(
     failed_at: datetime | None, failures: int, first: timedelta, longest: timedelta
 ) -> Wait | None:
-    return failed_at and wait_of(min(first * (1 << min(failures - 1, 20)), longest), failed_at)
+    return wait_of(min(first * 2 ** min(failures - 1, 20), longest), failed_at)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from lifecycle.core.escaping import escaped
+
 
 class LifecycleError(Exception):
     """The base of our errors. The message names the place, the value and the way out."""
@@ -61,8 +63,7 @@ def quoted(value: object, most: int = 80) -> str:
     text = value if isinstance(value, str) else repr(value)
     if len(text) > most:
         text = text[: most - 3] + "..."
-    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    return f'"{text}"' if isinstance(value, str) else text
+    return f'"{escaped(text)}"' if isinstance(value, str) else escaped(text)
 
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:

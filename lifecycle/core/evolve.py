@@ -9,9 +9,9 @@ from datetime import datetime
 from typing import Any
 
 from lifecycle.core import events as e
-from lifecycle.core.attempt import Attempt
+from lifecycle.core.attempt import Attempt, Submission
 from lifecycle.core.errors import DamagedLog
-from lifecycle.core.job import Job, Submission
+from lifecycle.core.job import Job
 from lifecycle.core.machine import TARGETS, advance
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
@@ -197,7 +197,7 @@ def _found_alive(job: Job, event: e.FoundAlive, at: At) -> Job:
 
 
 def _with_stray(job: Job, stray: Submission) -> Job:
-    if stray in job.strays or stray in job.buried:
+    if stray in job.strays or stray in job.ended_strays:
         return job
     return replace(job, strays=(*job.strays, stray))
 
@@ -217,7 +217,7 @@ def stray_ended_by(job: Job, ending: e.Ending) -> Submission | None:
 def _ended(job: Job, event: e.Ending, at: At) -> Job:
     if stray := stray_ended_by(job, event):
         strays = tuple(other for other in job.strays if other != stray)
-        return replace(job, strays=strays, buried=(*job.buried, stray))
+        return replace(job, strays=strays, ended_strays=(*job.ended_strays, stray))
     attempt = _named(job, event.attempt)
     if attempt.ending or (attempt.is_over and job.policy):
         return _put(job, replace(attempt, late=(*attempt.late, event)))
@@ -249,7 +249,7 @@ def _classified(job: Job, event: e.Classified, at: At) -> Job:
 def _retry_scheduled(job: Job, event: e.RetryScheduled, at: At) -> Job:
     attempt = _named(job, event.attempt)
     outcome = attempt.outcome or Cause(event.cause)
-    backoff = event.not_before and Wait(at or event.not_before, event.not_before)
+    backoff = Wait(at or until, until) if (until := event.not_before) else None
     job = _put(job, replace(attempt, retry=event, backoff=backoff, outcome=outcome, closed=True))
     if event.attempt != job.standing.attempt:
         return job

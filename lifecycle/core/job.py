@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from attrs import field
 from rpds import HashTrieSet
 
 from lifecycle.core import due, forecast
-from lifecycle.core.actions import Action
-from lifecycle.core.attempt import Attempt
+from lifecycle.core.actions import Action, Map
+from lifecycle.core.attempt import Attempt, Submission
 from lifecycle.core.cleanup import NOTHING_ACQUIRED, Ledger, Obligation
+from lifecycle.core.due import Timed
 from lifecycle.core.events import (
     Blocked,
     CancelRequested,
@@ -24,16 +25,14 @@ from lifecycle.core.events import (
     Verdict,
     Waived,
 )
-from lifecycle.core.machine import FINAL, OPEN, UNPLACED
+from lifecycle.core.machine import FINAL, OPEN, STAGING, UNPLACED
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
 from lifecycle.core.values import Value, immutable
-from lifecycle.core.vocabulary import Cause, Direction, Phase, Result
+from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import by_reason
-
-Submission = tuple[int, str]  # attempt and external id
 
 
 @immutable(kw_only=True)
@@ -53,7 +52,7 @@ class Job(Value):
     verdict: Verdict | None = None
     ledger: Ledger = NOTHING_ACQUIRED
     strays: tuple[Submission, ...] = ()  # alive though no attempt wants them: each is owed a kill
-    buried: tuple[Submission, ...] = ()  # strays known to be gone
+    ended_strays: tuple[Submission, ...] = ()
     seen: HashTrieSet[Identity] = field(default=HashTrieSet())
 
     def __repr__(self) -> str:
@@ -83,10 +82,8 @@ class Job(Value):
             return self.verdict.reason
         if self.blocked:
             return f"no destination can take the job now: {by_reason(self.blocked.reasons)}"
-        if self.phase is Phase.STAGING_IN and Direction.IN in self.files.open:
-            return "the host may name more inputs"
-        if self.phase is Phase.STAGING_OUT and Direction.OUT in self.files.open:
-            return "the host may name more outputs"
+        if (direction := STAGING.get(self.phase)) in self.files.open:
+            return f"the host may name more {direction}puts"
         return self.attempts[-1].pending if self.phase in OPEN else None
 
     @property
@@ -121,11 +118,30 @@ class Job(Value):
     @property
     def wake_at(self) -> datetime | None:
         """Return the earliest time at which a wait of this job's ends."""
-        return min((wait.until for wait, _ in due.schedule(self) if wait), default=None)
+        return min((wait.until for wait, _ in self._schedule() if wait), default=None)
 
     def due(self, now: datetime) -> tuple[Action, ...]:
         """Return what the runner has to do now. After a restart, this is the whole recovery."""
-        return tuple(action for wait, action in due.schedule(self) if not wait or wait.is_over(now))
+        return tuple(action for wait, action in self._schedule() if not wait or wait.is_over(now))
+
+    def _schedule(self) -> Iterator[Timed]:
+        """Yield kills, then clean-up, then progress: what is in an attempt's way goes first."""
+        yield from due.kills(self.strays)
+        yield from due.releases(self.cleanup_owed)
+        if self.policy and not self.verdict:
+            yield from self._progress(self.policy)
+
+    def _progress(self, policy: Policy) -> Iterator[Timed]:
+        phase, attempts = self.phase, self.attempts
+        if phase in UNPLACED:
+            backoff = attempts[-1].backoff if phase is Phase.BACKOFF else None
+            yield backoff, Map(attempt=self.standing.attempt + 1)
+        elif attempts and attempts[-1].may_be_alive:
+            yield from due.watches(attempts[-1], cancelling=phase is Phase.CANCELLING)
+        elif phase is Phase.MAPPED and not self.strays:
+            yield due.submission(attempts)
+        elif direction := STAGING.get(phase):
+            yield from due.transfers(attempts[-1], self.files, direction, policy.staging)
 
     @property
     def host(self) -> str | None:
@@ -163,7 +179,7 @@ class Job(Value):
         if news.external_id != attempt.external_id:
             submission = attempt.number, news.external_id
             vouched = isinstance(news, Submitted) and news.token and news.token == attempt.token
-            if not vouched and (submission in self.strays or submission in self.buried):
+            if not vouched and submission in (*self.strays, *self.ended_strays):
                 return True
         return not attempt.could_own(news)
 

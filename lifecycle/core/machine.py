@@ -2,16 +2,21 @@
 
 Runners report late and skip steps, so a trigger that has no row for the current phase is no
 error: the phase stays. That is how a "started" that arrives after its "oom" changes nothing.
+
+No job is ever moved by `transitions`, whose triggers mutate a model. The library runs once, at
+import, to expand the rows into the table that `advance` reads. Its machine also serves the tests
+as a model of the phases, and a host that wants to draw them.
 """
 
 from transitions import Machine
 
-from lifecycle.core.vocabulary import Phase
+from lifecycle.core.vocabulary import Direction, Phase
 
 UNPLACED = (Phase.NEW, Phase.BLOCKED, Phase.BACKOFF)
 UNSENT = (Phase.MAPPED, Phase.STAGING_IN, Phase.SUBMITTING)
 OPEN = (*UNSENT, Phase.QUEUED, Phase.RUNNING)
 FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+STAGING = {Phase.STAGING_IN: Direction.IN, Phase.STAGING_OUT: Direction.OUT}
 
 _ROWS = [
     # trigger, from, to
@@ -50,7 +55,6 @@ def build_machine() -> Machine:
     )
 
 
-# A machine's triggers mutate its model, so the reducer reads this table of it instead.
 TRANSITIONS: dict[tuple[Phase, str], Phase] = {
     (Phase(source), trigger): Phase(str(transition.dest))
     for trigger, event in build_machine().events.items()

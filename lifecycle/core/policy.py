@@ -214,12 +214,13 @@ class Policy:
         return next((d for d in self.candidates(name)[:1] if d.id == name), None)
 
     @v.derived
-    def _by_name(self) -> dict[str | None, list[Destination]]:
+    def _by_name(self) -> dict[str | None, tuple[Destination, ...]]:
         named: dict[str | None, list[Destination]] = {None: list(self.destinations or [LOCAL])}
         for destination in named[None]:
             for tag in destination.tags:
                 named.setdefault(tag, []).append(destination)
-        return named | {destination.id: [destination] for destination in named[None]}
+        named |= {destination.id: [destination] for destination in named[None]}
+        return {name: tuple(listed) for name, listed in named.items()}
 
     @v.derived
     def _tool_index(self) -> dict[int, dict[str, list[tuple[int, str]]]]:

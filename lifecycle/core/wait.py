@@ -17,4 +17,4 @@ class Wait(NamedTuple):
 
 
 def wait_of(length: timedelta, since: datetime | None) -> Wait | None:
-    return since and Wait(since, since + length)
+    return Wait(since, since + length) if since else None

@@ -49,7 +49,7 @@ def shares_a_counter_between_jobs(real):
 
 
 def submits_past_a_stray(real):
-    return lambda job: real(attrs.evolve(job, strays=()))
+    return lambda job, policy: real(attrs.evolve(job, strays=()), policy)
 
 
 def forgets_what_it_has_seen(real):
@@ -72,7 +72,7 @@ def gives_missing_files_a_long_budget(real):
 
 
 def never_looks_for_a_token(real):
-    return lambda job: (due for due in real(job) if not isinstance(due[1], actions.Find))
+    return lambda *given: (due for due in real(*given) if not isinstance(due[1], actions.Find))
 
 
 def goes_on_after_a_cancel(real):
@@ -87,11 +87,11 @@ FAULTS = {
     "no_futile_rerun": ("core.place:_futile", takes_a_mappers_word),
     "restart_transparent": ("store.plain:Plain.fields_of", stores_no_delay),
     "isolated": ("core.retry:delay_of", shares_a_counter_between_jobs),
-    "one_live_attempt": ("core.due:_progress", submits_past_a_stray),
+    "one_live_attempt": ("core.job:Job._progress", submits_past_a_stray),
     "idempotent": ("core.admit:identity", forgets_what_it_has_seen),
     "nothing_leaks": ("core.cleanup:Ledger.after_release", drops_a_debt_whose_release_failed),
     "staging_budgets": ("core.decide:abandonment", gives_missing_files_a_long_budget),
-    "no_silent_wait": ("core.due:_progress", never_looks_for_a_token),
+    "no_silent_wait": ("core.job:Job._progress", never_looks_for_a_token),
     "cancel_wins": ("core.evolve:advance", goes_on_after_a_cancel),
 }
 

@@ -118,7 +118,7 @@ class _Site:
             judge.hear_verdict(job)
             self.world.tally.update(["jobs", f"jobs {job.phase}"])
             self.world.tally["events"] += job.seq
-            self.world.tally["strays killed"] += len(job.buried)
+            self.world.tally["strays killed"] += len(job.ended_strays)
             if number % audit_every == 0:
                 check_invariants(journal.history(job_id))
                 self.world.tally["logs audited"] += 1
