@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from attrs import field, frozen
 
 from lifecycle.core.errors import PolicyError, quoted, suggestion
-from lifecycle.core.operations import FUNCTIONS, METHODS, OPERATORS, TYPES, bounded, call_method
+from lifecycle.core.operators import FUNCTIONS, METHODS, OPERATORS, TYPES, bounded, call_method
 
 MAX_CHARACTERS = 1000
 MAX_DEPTH = 100

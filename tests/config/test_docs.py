@@ -9,7 +9,7 @@ import pytest
 from lifecycle import Cause, Destination, Policy, Rule
 from lifecycle.config import builtin_policy, policy_to_toml
 from lifecycle.core.expressions import NAMES
-from lifecycle.core.operations import FUNCTIONS
+from lifecycle.core.operators import FUNCTIONS
 from lifecycle.core.policy import Limits
 from lifecycle.core.request import Request
 from lifecycle.core.rules import Budget, Classifier, StagingBudgets

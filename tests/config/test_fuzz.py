@@ -21,7 +21,7 @@ import yaml
 from lifecycle import PolicyError, Size
 from lifecycle.config import load_located, policy_to_toml
 from lifecycle.core.expressions import NAMES, Expression
-from lifecycle.core.operations import FUNCTIONS, METHODS
+from lifecycle.core.operators import FUNCTIONS, METHODS
 from lifecycle.core.templates import check_template, escape, render
 from lifecycle.core.units import exact_duration, parse_duration
 from lifecycle.systems.galaxy.job_conf.native import read_resources

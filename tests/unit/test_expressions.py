@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.expressions import NAMES, Expression
-from lifecycle.core.operations import FUNCTIONS, METHODS
+from lifecycle.core.operators import FUNCTIONS, METHODS
 
 VARIABLES = {
     **dict.fromkeys(NAMES, False),

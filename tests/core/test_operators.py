@@ -5,7 +5,7 @@ import math
 import pytest
 
 from lifecycle.core.expressions import Expression
-from lifecycle.core.operations import METHODS
+from lifecycle.core.operators import METHODS
 from tests.core.story import refusal
 
 BITS = "a number has more than 1024 bits"
