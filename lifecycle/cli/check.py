@@ -1,12 +1,14 @@
 """`lifecycle check`: prove a policy before it is deployed."""
 
 import re
+from collections.abc import Iterator
 
 import click
 from attrs import evolve
 
+from lifecycle import systems
 from lifecycle.analysis.check import check_policy
-from lifecycle.analysis.check.results import DOWN, Kind
+from lifecycle.analysis.check.results import DOWN, Check, Kind
 from lifecycle.analysis.check.walk import walk
 from lifecycle.cli.options import json_option, parsed_by
 from lifecycle.config import load_located
@@ -35,6 +37,12 @@ def _ignorable(word: str) -> Kind:
     help="Walk one history: these failures, then a success. Also exit:STATUS, down:DESTINATION "
     "and none.",
 )
+@click.option(
+    "--tpv",
+    is_flag=True,
+    help="The files are TPV's, in order, or a job_conf that names them. Follow each tool's "
+    "resubmissions through the installed TPV. This runs the code in the files.",
+)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option(
     "--ignore",
@@ -52,6 +60,7 @@ def check(
     policies: tuple[str, ...],
     tool: str | None,
     fail: str | None,
+    tpv: bool,
     strict: bool,
     ignore: tuple[Kind, ...],
     quiet: bool,
@@ -67,6 +76,7 @@ def check(
     Example:
       lifecycle check policy.toml --strict
       lifecycle check policy.toml --tool bwa --fail oom,oom,walltime
+      lifecycle check --tpv tools.yml destinations.yml
     """
     if schema:
         if policies:
@@ -76,11 +86,13 @@ def check(
     if not policies:
         ctx.fail("Name the POLICY to check. `lifecycle init` writes one.")
     out, failed = Terminal(), False
-    for file in policies:
-        if fail is not None:
+    if fail is not None:
+        if tpv:
+            ctx.fail("--fail walks a policy. With --tpv, --tool shows one tool's ladders.")
+        for file in policies:
             _walk(out, file, tool or "", fail, as_json)
-            continue
-        result = check_policy(file, tool=tool)
+        return
+    for file, result in _checked(policies, tool, tpv):
         result = evolve(result, findings=tuple(f for f in result.findings if f.kind not in ignore))
         passed = not (result.errors or (strict and result.warnings))
         failed |= not passed
@@ -91,6 +103,14 @@ def check(
             show_behaviours(out, result)
         show_findings(out, result, file)
     ctx.exit(int(failed))
+
+
+def _checked(files: tuple[str, ...], tool: str | None, tpv: bool) -> Iterator[tuple[str, Check]]:
+    if tpv:
+        [system] = systems.offering("rule_checker")
+        yield ", ".join(files), system.load("rule_checker")(files, tool=tool)
+    else:
+        yield from ((file, check_policy(file, tool=tool)) for file in files)
 
 
 def _walk(out: Terminal, file: str, tool: str, fail: str, as_json: bool) -> None:

@@ -65,6 +65,8 @@ def load_located(path: str | os.PathLike[str], *, default_condition: str | None 
         systems = [system for system in systems if file.top_keys() & set(system.config_keys)]
         if not systems:
             table, lines = file.read()
+            for system in offering("lookalike_check"):
+                system.load("lookalike_check")(source, table, lines)
             return _located(source, table, lambda: lines)
     table, findings = systems[0].load("config_reader")(source, file, default_condition)
     omitted = in_file_order(findings.omitted)

@@ -20,7 +20,7 @@ _NODE_BYTES = 8  # what a value costs beyond its text, so that empty ones cannot
 class YamlFile:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._as_galaxy = False
+        self._host = ""
         self._lines: dict[Keys, int] = {}
         try:
             self._refuse_bombs()
@@ -39,9 +39,9 @@ class YamlFile:
         pairs = self._root.value if isinstance(self._root, yaml.MappingNode) else []
         return {key.value for key, _ in pairs if isinstance(key, yaml.ScalarNode)}
 
-    def read(self, *, as_galaxy: bool = False) -> tuple[Any, Lines]:
-        """Return the values and their lines; *as_galaxy*, with warnings in place of our repairs."""
-        self._as_galaxy = as_galaxy
+    def read(self, *, host: str = "") -> tuple[Any, Lines]:
+        """Return the values and their lines; for a *host*, with warnings in place of repairs."""
+        self._host = host
         return {} if self._root is None else self._value(self._root, (), 0), self._lines
 
     def _refuse_bombs(self) -> None:
@@ -123,18 +123,18 @@ class YamlFile:
                 continue
             if key.value in own:
                 place = (*keys, key.value), _line(key)
-                if not self._as_galaxy:
+                if not self._host:
                     raise self._source.error("is given twice. Keep one.", *place)
-                self._source.warn("is given twice, and Galaxy ignores the first.", *place)
+                self._source.warn(f"is given twice, and {self._host} ignores the first.", *place)
             own[key.value] = key, value
         return merged | own
 
     def _scalar(self, node: yaml.ScalarNode, keys: Keys) -> object:
         text, kind = node.value, node.tag.removeprefix(_STANDARD)
-        table = None if self._as_galaxy else _users_table(keys)
+        table = None if self._host else _users_table(keys)
         if table == "env":
             return text
-        if not self._as_galaxy and table is None:
+        if not self._host and table is None:
             if kind == "null":
                 return _nothing(keys)
             if kind == "bool" and keys[-1:] and keys[-1] in _FLAGS:
@@ -149,11 +149,11 @@ class YamlFile:
             return text
         if str(value).lower() == text.lower():
             return value
-        if not self._as_galaxy:
+        if not self._host:
             return text
         if kind != "bool" and re.match(r"0[0-9]|.*:", text):
             self._source.warn(
-                f'Galaxy reads {text} as the number {value}. Write "{text}", in quotes.',
+                f'{self._host} reads {text} as the number {value}. Write "{text}", in quotes.',
                 keys,
                 _line(node),
             )

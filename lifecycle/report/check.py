@@ -66,7 +66,7 @@ def _show_behaviour(out: Terminal, behaviour: Behaviour) -> None:
         out.say(f"The job {behaviour.ladders[0].end.rstrip('.')}.", lead="  ")
     else:
         _show_ladders(out, behaviour.ladders)
-    if behaviour.worst.attempts.value:
+    if behaviour.worst and behaviour.worst.attempts.value:
         out.say(_figures(behaviour.worst), lead="  worst case: ", hang=4)
     if behaviour.worst_in_outage:
         out.say(_figures(behaviour.worst_in_outage), lead="  with outages: ", hang=4)

@@ -33,7 +33,7 @@ def _behaviour(behaviour: Behaviour) -> Json:
     return {
         "tools": behaviour.tools,
         "ladders": {ladder.cause: _ladder(ladder) for ladder in behaviour.ladders},
-        "worst": _worst(behaviour.worst),
+        "worst": behaviour.worst and _worst(behaviour.worst),
         "worst_in_outage": behaviour.worst_in_outage and _worst(behaviour.worst_in_outage),
     }
 

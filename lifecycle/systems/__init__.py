@@ -19,6 +19,8 @@ class System(NamedTuple):
     config_reader: str | None = None  # makes a policy's table of its own configuration
     config_name: str = ""  # what its configuration is called, and so its files
     config_keys: tuple[str, ...] = ()  # YAML with one of these at its top is the system's
+    lookalike_check: str | None = None  # raises for YAML of its own that passes for a policy
+    rule_checker: str | None = None  # checks its files of rules by running the code in them
 
     def load(self, part: str) -> Any:
         module, _, name = getattr(self, part).partition(":")
@@ -36,6 +38,8 @@ SYSTEMS = (
         config_reader="job_conf.files:read_galaxy_file",
         config_name="job_conf",
         config_keys=("execution", "runners", "galaxy"),
+        lookalike_check="tpv.recognition:refuse_tpv_file",
+        rule_checker="tpv.check:check_files",
     ),
     System(
         "pbs",

@@ -36,7 +36,8 @@ def test_its_near_twin_has_no_finding(checked, twins):
 
 def test_every_kind_is_tested():
     tested_below = {"file", "omitted", "cut-short", "unproven"}
-    assert {twins.kind for twins in TWINS.values()} | tested_below == set(Kind)
+    tested_on_tpv = {"jump"}  # in tests/real/galaxy_conf
+    assert {twins.kind for twins in TWINS.values()} | tested_below | tested_on_tpv == set(Kind)
 
 
 FATAL = {

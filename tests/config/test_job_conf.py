@@ -220,6 +220,41 @@ def test_a_sound_job_conf_draws_no_warning(name):
     assert load_located(JOB_CONFS / name).warnings == ()
 
 
+def test_an_environment_with_no_runner_only_carries_tags(load):
+    located = load(yml("a: {runner: r}\nremote: {tags: [five_each]}"))
+    assert [each.id for each in located.policy.destinations] == ["a"]
+    assert located.warnings == ()
+    assert '"remote", which has no runner' in located.omitted[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "global: {default_inherits: base}\ntools: {base: {cores: 1}}",
+        "tools: {bwa: {cores: 8, mem: cores * 4}}",
+        "tools: {bwa: {mem: 3.8}}",
+        "tools: {bwa: {rules: [{if: input_size > 1, cores: 8}]}}",
+        "destinations: {slurm: {runner: slurm, max_accepted_mem: 64}}",
+        "users: {}",
+    ],
+)
+def test_a_tpv_file_is_named_with_what_to_do(refusal, text):
+    assert "a key of TPV's" in (message := refusal(text, "tools.yml"))
+    assert "lifecycle check --tpv" in message
+
+
+def test_a_policy_is_not_taken_for_a_tpv_file(load, refusal):
+    assert 'Did you mean "memory"?' in refusal("tools: {bwa: {mem: 4GiB}}", "policy.yml")
+    policy = load("destinations: {a: {runner: local, params: {mem: 4, context: x}}}").policy
+    assert policy.destinations[0].params["context"] == "x"
+
+
+def test_without_tpv_its_check_says_where_to_run(cli, tmp_path):
+    (tmp_path / "tools.yml").write_text("tools: {}")
+    result = cli("check", "--tpv", "tools.yml")
+    assert (result.returncode, "in Galaxy's virtualenv" in result.stderr) == (2, True)
+
+
 def test_what_a_policy_cannot_hold_is_listed():
     omitted = [each.split("over: ")[1] for each in load_located(JOB_CONFS / PBS).omitted]
     assert omitted == [
@@ -243,7 +278,7 @@ def test_what_a_policy_cannot_hold_is_listed():
         (xml("", "<macros><import>no.xml</import></macros>"), "no.xml is not a file"),
         ("", "is empty"),
         ("<tool/>", "is not a job_conf"),
-        (yml("a: {}"), 'the key "runner" is missing'),
+        (yml("a: {}"), 'default: "a" has no "runner"'),
         (yml("a: {runner: r, resubmit: {delay: 1}}"), "this is not a list"),
         ("execution: {environments: {a: {runner: r}, b: {runner: r}}}", "default: this is missing"),
         ("galaxy: {job_config_file: no.yml}", 'there is no file "no.yml"'),

@@ -23,6 +23,7 @@ class Kind(StrEnum):
     IMPOSSIBLE_TO = "impossible-to"
     DEAD_END = "dead-end"
     BROKEN_TEMPLATE = "broken-template"
+    JUMP = "jump"
 
     ENDLESS = "endless"
     UNUSED_RULE = "unused-rule"
@@ -56,6 +57,7 @@ _ERRORS = (
     Kind.IMPOSSIBLE_TO,
     Kind.DEAD_END,
     Kind.BROKEN_TEMPLATE,
+    Kind.JUMP,
 )
 _NOTES = (Kind.MAPPER, Kind.EVIDENCE, Kind.TOOL_ID, Kind.UNPROVEN, Kind.OMITTED)
 
@@ -124,7 +126,7 @@ class Behaviour:
 
     tools: tuple[str, ...]  # the entries' patterns; "" is the defaults
     ladders: tuple[Ladder, ...]
-    worst: Worst
+    worst: Worst | None  # None where another system's code decides
     worst_in_outage: Worst | None  # if destinations that are unavailable make it worse
 
 

@@ -9,7 +9,7 @@ from lifecycle.config.yaml_file import YamlFile
 from lifecycle.core.errors import quoted
 from lifecycle.systems.galaxy.job_conf.findings import Findings
 from lifecycle.systems.galaxy.job_conf.from_xml import XmlJobConf
-from lifecycle.systems.galaxy.job_conf.policy import policy_table
+from lifecycle.systems.galaxy.job_conf.policy import environment_params, policy_table
 from lifecycle.systems.galaxy.job_conf.xml_file import read_xml
 
 
@@ -27,11 +27,27 @@ def read_galaxy_file(
     return table, findings
 
 
+def read_environments(source: Source) -> dict[str, Mapping[str, Any]] | None:
+    """Return the params under each id and tag of a job_conf, or None for any other YAML."""
+    file = _unless_xml(source)
+    if file and "galaxy" in file.top_keys():
+        conf, findings, _ = _galaxy_yml(source, file)
+    elif file is None or "execution" in file.top_keys():
+        conf, findings = _job_conf(source, file, {})
+    else:
+        return None
+    return environment_params(findings.table(conf, ()), findings)
+
+
+def _unless_xml(source: Source) -> YamlFile | None:
+    return None if source.text.lstrip().startswith("<") else YamlFile(source)
+
+
 def _job_conf(
     source: Source, file: YamlFile | None, settings: Mapping[str, Any]
 ) -> tuple[object, Findings]:
     if file:
-        conf, lines = file.read(as_galaxy=True)
+        conf, lines = file.read(host="Galaxy")
         return conf, Findings(source, dict(lines))
     root = read_xml(source)
     if not root.all("destinations"):
@@ -42,7 +58,7 @@ def _job_conf(
 
 
 def _galaxy_yml(source: Source, file: YamlFile) -> tuple[object, Findings, Mapping[str, Any]]:
-    document, lines = file.read(as_galaxy=True)
+    document, lines = file.read(host="Galaxy")
     settings = document["galaxy"] if isinstance(document["galaxy"], dict) else {}
     if "job_config" in settings:
         inline = {k[2:]: line for k, line in lines.items() if k[:2] == ("galaxy", "job_config")}
@@ -56,5 +72,4 @@ def _galaxy_yml(source: Source, file: YamlFile) -> tuple[object, Findings, Mappi
         keys = ("galaxy", "job_config_file")
         raise source.error(f"there is no file {quoted(names[0])}.", keys, lines.get(keys))
     job_conf = Source.read(path)
-    parsed = None if job_conf.text.lstrip().startswith("<") else YamlFile(job_conf)
-    return *_job_conf(job_conf, parsed, settings), settings
+    return *_job_conf(job_conf, _unless_xml(job_conf), settings), settings

@@ -26,6 +26,11 @@ def policy_table(conf: _Table, findings: Findings, default_condition: object) ->
     return _JobConf(conf, findings, default_condition).table()
 
 
+def environment_params(conf: _Table, findings: Findings) -> dict[str, _Table]:
+    """Return the params of each environment, under its id and under its tags."""
+    return _JobConf(conf, findings, None).params_by_name()
+
+
 def galaxy_destination(
     *,
     id: str,
@@ -100,7 +105,7 @@ class _JobConf:
         self._runners = findings.table(conf.get("runners"), ("runners",))
         self._destinations: dict[str, dict[str, Any]] = {}
         self._resubmits: dict[str, list[Resubmit]] = {}
-        self._disabled: set[str] = set()
+        self._unusable: dict[str, str] = {}  # why, by name
         self._first_member: dict[str, str] = {}
         self._members: Counter[str] = Counter()  # of each tag, until its first use has been noted
 
@@ -128,6 +133,14 @@ class _JobConf:
             "tools": self._tools(default),
         }
 
+    def params_by_name(self) -> dict[str, _Table]:
+        execution = self._findings.table(self._conf.get("execution"), ("execution",))
+        return {
+            name: self._params(environment, keys)
+            for id, keys, environment in self._environments(execution.get("environments"))
+            for name in (id, *self._tags(environment.get("tags"), keys))
+        }
+
     def _environments(self, listed: object) -> Iterator[tuple[str, Keys, _Table]]:
         findings = self._findings
         if not isinstance(listed, list):
@@ -145,7 +158,12 @@ class _JobConf:
         findings = self._findings
         params = self._params(environment, keys)
         if not findings.boolean(params.pop("enabled", True), (*keys, "enabled")):
-            self._disabled.add(name)
+            self._unusable[name] = "is disabled. Enable it, or name another."
+            return
+        if environment.get("runner") is None:
+            names = (name, *self._tags(environment.get("tags"), (*keys, "tags")))
+            self._unusable |= dict.fromkeys(names, 'has no "runner", so no job can run there.')
+            findings.omit(keys, f"{quoted(name)}, which has no runner and only carries tags")
             return
         if name in self._destinations:
             findings.warn(keys, f"{quoted(name)} is defined twice. The last definition is used.")
@@ -213,12 +231,10 @@ class _JobConf:
         return params
 
     def _runner_class(self, runner: object, keys: Keys) -> str:
-        if runner is None:
-            self._findings.mistake(keys, 'the key "runner" is missing.')
-        elif str(runner) in self._runners:
+        if str(runner) in self._runners:
             settings = self._runners[str(runner)]
             return str(settings.get("load", "")) if isinstance(settings, Mapping) else ""
-        elif runner != "tasks":
+        if runner != "tasks":
             hint = self._findings.hint(runner, self._runners)
             self._findings.warn((*keys, "runner"), f"there is no runner {quoted(runner)}. {hint}")
         return ""
@@ -247,8 +263,8 @@ class _JobConf:
                 what = f"the random choice within {quoted(name)}; {first} is tried first"
                 self._findings.omit(keys, what)
             return
-        if name in self._disabled:
-            self._findings.mistake(keys, f"{quoted(name)} is disabled. Enable it, or name another.")
+        if name in self._unusable:
+            self._findings.mistake(keys, f"{quoted(name)} {self._unusable[name]}")
         else:
             hint = self._findings.hint(name, self._first_member)
             problem = f"{quoted(name)} is neither a destination nor a tag."

@@ -23,7 +23,7 @@ CAUSES = tuple(
     if cause in {Cause.OOM, Cause.WALLTIME, Cause.TOOL_ERROR, *SYSTEM_CAUSES}
 )
 _ALWAYS = Expression("True")
-_RESOURCE_OF = {Cause.OOM: "memory", Cause.WALLTIME: "walltime"}
+RESOURCE_OF = {Cause.OOM: "memory", Cause.WALLTIME: "walltime"}
 
 
 @frozen
@@ -151,7 +151,7 @@ class Routes:
         for name, entries in self.resubmits.items():
             for entry in entries:
                 target = self.first_member.get(entry.rule["to"], name)
-                for resource in filter(None, map(_RESOURCE_OF.get, entry.reaches)):
+                for resource in filter(None, map(RESOURCE_OF.get, entry.reaches)):
                     before, after = resources[name].get(resource), resources[target].get(resource)
                     if before and after and after < before:
                         found.warn(

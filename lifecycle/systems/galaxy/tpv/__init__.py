@@ -1,0 +1,1 @@
+"""The files of TPV, the Total Perspective Vortex, in which most sites keep their ladders."""
