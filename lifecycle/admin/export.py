@@ -26,9 +26,11 @@ from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.policy import Policy
+from lifecycle.core.spelling import spelled
+from lifecycle.core.values import build
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
 from lifecycle.journal import Journal
-from lifecycle.store.plain import Plain, policy_from_plain, policy_to_plain
+from lifecycle.store.plain import Plain
 from lifecycle.store.wire import pack_policy
 
 FORMAT = 1
@@ -54,7 +56,7 @@ def write_export(logs: Iterable[Log], stream: IO[bytes]) -> int:
         digest, _ = pack_policy(policy)
         if digest not in written:
             written.add(digest)
-            stream.write(_line({"policy": digest, "content": policy_to_plain(policy)}))
+            stream.write(_line({"policy": digest, "content": spelled(policy)}))
         return digest
 
     plain = Plain(readable=True, digest_of=named, policy_of=_Policies().named)
@@ -172,7 +174,7 @@ class _Reader:
             self._ended = True
         elif isinstance(line.get("policy"), str):
             try:
-                self._policies[line["policy"]] = policy_from_plain(line.get("content"))
+                self._policies[line["policy"]] = build(Policy, line.get("content"))
             except PolicyError as error:
                 raise error.within("content") from None
         else:

@@ -3,25 +3,19 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
 from typing import Any
 
-import attrs
-
-from lifecycle.core.errors import PolicyError
 from lifecycle.core.escaping import escaped
-from lifecycle.core.expressions import Expression
 from lifecycle.core.policy import Policy
-from lifecycle.core.rules import Growth, Rule
-from lifecycle.core.units import Size, exact_duration
+from lifecycle.core.spelling import spelled
 
 _WIDTH = 100
-_ONE_OR_MANY = ("cause", "delay", "exit_code")
 
 
 def policy_to_toml(policy: Policy) -> str:
     """TOML has no null, so one in params is left out, and a comment says so."""
-    table = _plain(policy)
+    table = spelled(policy)
+    _shorten(table)
     blocks = [
         *(_blocks(("defaults",), table["defaults"]) if "defaults" in table else ()),
         *_blocks(("limits",), {"attempts": policy.limits.attempts} | table.get("limits", {})),
@@ -39,38 +33,14 @@ def policy_to_toml(policy: Policy) -> str:
     return "\n".join(blocks)
 
 
-def _plain(value: Any, key: str = "") -> Any:
-    """Spell a value as a file does, leaving out whatever is at its default."""
-    match value:
-        case Size():
-            return value.exact()
-        case timedelta():
-            return exact_duration(value)
-        case Growth():
-            return value.spelling()
-        case Expression() if key == "delay" and not _reads_as_delay(value):
-            return f"({value.text})"
-        case Expression():
-            return value.text
-        case tuple([only]) if key in _ONE_OR_MANY:
-            return _plain(only)
-        case tuple():
-            return [_plain(item) for item in value]
-        case _ if attrs.has(type(value)):
-            return {
-                field.name: _plain(getattr(value, field.name), field.name)
-                for field in attrs.fields(type(value))
-                if getattr(value, field.name) != field.default
-            }
-    return value
-
-
-def _reads_as_delay(expression: Expression) -> bool:
-    """In a file, a delay such as `-log(retry)` is taken for a mistyped duration."""
-    try:
-        return Rule(cause="oom", delay=expression.text).delay == expression
-    except PolicyError:
-        return False
+def _shorten(table: dict[str, Any]) -> None:
+    """Put a list of one cause, delay or exit code as that item, as people write it."""
+    owners = [table, *table.get("destinations", ()), *table.get("tools", ())]
+    rules = [rule for owner in owners for rule in owner.get("rules", ())]
+    for item in (*rules, *table.get("classify", ()), *table.get("staging", {}).values()):
+        for key in ("cause", "delay", "exit_code"):
+            if isinstance(item.get(key), list) and len(item[key]) == 1:
+                [item[key]] = item[key]
 
 
 def _blocks(

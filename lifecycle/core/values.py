@@ -23,16 +23,20 @@ if TYPE_CHECKING:
     from attrs import evolve as replace
     from attrs import frozen as immutable
 else:
-    immutable = partial(attrs.frozen, slots=False, eq=False, repr=False, match_args=False)
+    immutable = partial(attrs.frozen, slots=False, match_args=False)
     _new, _set = object.__new__, object.__setattr__
 
     def replace(value, /, **changes):
-        """Do what attrs.evolve does, without __init__ and several times faster.
+        """Do what attrs.evolve does, less the converters and several times faster.
 
         A fold does little else, which is why the classes that it copies have no slots.
         """
+        fields = value.__dict__
+        changed = fields | changes
+        if len(changed) != len(fields):
+            raise TypeError(f"{type(value).__name__} has no field {min(changes.keys() - fields)!r}")
         copy = _new(type(value))
-        _set(copy, "__dict__", value.__dict__ | changes)
+        _set(copy, "__dict__", changed)
         return copy
 
 
@@ -40,18 +44,7 @@ __all__ = ["FrozenMap", "Value", "immutable", "replace"]
 
 
 class Value:
-    """The base of ``@immutable`` classes. attrs would compile these for each, at every import."""
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and other.__dict__ == self.__dict__
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.__dict__.values()))
-
-    def __repr__(self) -> str:
-        cls: Any = type(self)
-        given = [f.name for f in attrs.fields(cls) if getattr(self, f.name) != f.default]
-        return f"{cls.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
+    """The base of ``@immutable`` classes."""
 
 
 class derived(Generic[T]):

@@ -1,30 +1,27 @@
-"""Events and policies as plain data, and strictly back again.
+"""Events as plain data, and strictly back again.
 
 cattrs by default turns "3" and 3.9 into 3. The hooks here refuse instead, and name the field.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import attrs
 import msgpack
+from cattrs import ClassValidationError, Converter, ForbiddenExtraKeysError
+from cattrs.fns import identity
 
 from lifecycle.core import values as v
 from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
-from lifecycle.core.events import BY_TAG, Created, Event
-from lifecycle.core.expressions import Expression
+from lifecycle.core.events import BY_TAG, Event
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
-from lifecycle.core.rules import Growth
+from lifecycle.core.spelling import spelled
 from lifecycle.core.units import Size, exact_duration, parse_duration
-from lifecycle.store import forks
-
-if TYPE_CHECKING:
-    from cattrs import Converter
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -38,56 +35,6 @@ _SHARED_BYTES = 2_048
 _IMPLIED = "/./."
 
 
-@cache
-def _spelling() -> "Converter":
-    """Return the converter that spells values as a policy file does. Most facts need none."""
-    with forks.held_off():
-        from cattrs import Converter
-
-    converter = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
-    converter.register_unstructure_hook(Size, Size.exact)
-    converter.register_unstructure_hook(timedelta, exact_duration)
-    converter.register_unstructure_hook(Growth, Growth.spelling)
-    converter.register_unstructure_hook(Expression, str)
-    converter.register_unstructure_hook_func(_is_table, dict)
-    return converter
-
-
-def _is_table(kind: Any) -> bool:
-    return (get_origin(kind) or kind) is v.FrozenMap
-
-
-def _spelled(value: object) -> dict[str, Any]:
-    plain: dict[str, Any] = _spelling().unstructure(value)
-    return plain
-
-
-def _packed(value: object) -> bytes:
-    return msgpack.packb(_spelled(value))
-
-
-def _unpacked(cls: Any, packed: bytes) -> Any:
-    return v.build(cls, msgpack.unpackb(packed))
-
-
-# Many jobs have the same destinations and requests, and being immutable those can be shared.
-_shared = lru_cache(maxsize=4_096)(_unpacked)
-
-
-def _nested(cls: Any, packed: object) -> Any:
-    if type(packed) is not bytes:
-        raise PolicyError(f"this is not a packed {cls.__name__}.")
-    return (_unpacked if len(packed) > _SHARED_BYTES else _shared)(cls, packed)
-
-
-def policy_to_plain(policy: Policy) -> dict[str, Any]:
-    return _spelled(policy)
-
-
-def policy_from_plain(plain: object) -> Policy:
-    return v.build(Policy, plain)
-
-
 class Plain:
     """Converts events. Unless *readable*, amounts and times are integers, and tables are packed."""
 
@@ -98,35 +45,15 @@ class Plain:
         digest_of: Callable[[Policy], str],
         policy_of: Callable[[str], Policy],
     ) -> None:
-        self._writers: dict[type, Hook] = {
-            Size: Size.exact if readable else lambda size: size.bytes,
-            timedelta: exact_duration if readable else lambda span: span // MICROSECOND,
-            datetime: datetime.isoformat if readable else lambda at: (at - EPOCH) // MICROSECOND,
-            Policy: digest_of,
-            **dict.fromkeys(_NESTED, _spelled if readable else _packed),
-        }
-        self._readers = {
-            **_CHECKS,
-            Policy: lambda digest: policy_of(_text(digest)),
-        }
-        if not readable:
-            self._readers |= {
-                **{cls: partial(_nested, cls) for cls in _NESTED},
-                Size: Size,
-                timedelta: lambda count: _integer(count) * MICROSECOND,
-                datetime: lambda count: EPOCH + _integer(count) * MICROSECOND,
-            }
-        self._reading = cache(partial(_hooks, self._readers))
+        self._converter = _READABLE if readable else _PACKED
+        self._digest_of = digest_of
+        self._policy_of = policy_of
 
     def fields_of(self, event: Event) -> dict[str, Any]:
         """Return the fields of a checked event that are not at their defaults."""
-        cls: Any = type(event)
-        defaults, writers = _defaults(cls), self._writers
-        fields = {}
-        for name, value in vars(event).items():
-            if value is not defaults[name] and value != defaults[name]:
-                write = writers.get(type(value))
-                fields[name] = write(value) if write else value
+        fields: dict[str, Any] = self._converter.unstructure(event)
+        if "policy" in fields:
+            fields["policy"] = self._digest_of(fields["policy"])
         if fields.pop("directory_implied", False):
             fields["directory"] += _IMPLIED
         return fields
@@ -134,58 +61,23 @@ class Plain:
     def event(self, tag: object, fields: object) -> Event:
         if not isinstance(tag, str) or tag not in BY_TAG:
             raise InvalidFact(f"{quoted(tag)} is not an event. {suggestion(tag, BY_TAG)}")
-        cls: Any = BY_TAG[tag]
-        if not isinstance(fields, Mapping):
+        if not isinstance(fields, dict):
             raise InvalidFact(f"{tag}: {quoted(fields)} is not a table of fields.")
-        return self.built(cls, fields.items())
-
-    def built(self, cls: Any, fields: Iterable[tuple[str, object]]) -> Event:
-        event = _built(cls, self._reading(cls), fields)
-        if isinstance(event, Created) and event.directory and event.directory.endswith(_IMPLIED):
-            directory = event.directory.removesuffix(_IMPLIED)
-            return attrs.evolve(event, directory=directory, directory_implied=True)
-        return event
-
-    @staticmethod
-    def checked(event: Event) -> Event:
-        cls: Any = type(event)
-        if cls not in _EVENTS:
-            raise InvalidFact(f"{quoted(event)} is not one of lifecycle.events")
-        defaults = _defaults(cls)
-        given = [item for item in vars(event).items() if item[1] is not defaults[item[0]]]
-        return _built(cls, _checking(cls), given)
+        if isinstance(digest := fields.get("policy"), str):
+            try:
+                fields = fields | {"policy": self._policy_of(digest)}
+            except PolicyError as error:
+                raise InvalidFact(f"{tag}: {error.within('policy')}") from None
+        if isinstance(path := fields.get("directory"), str) and path.endswith(_IMPLIED):
+            fields = fields | {"directory": path.removesuffix(_IMPLIED), "directory_implied": True}
+        return _structured(self._converter, BY_TAG[tag], fields)
 
 
-def _built(cls: Any, hooks: Mapping[str, Hook], fields: Iterable[tuple[str, object]]) -> Event:
-    """The hooks do all that the class's converters would, so its slower __init__ is left out."""
-    event: Event = object.__new__(cls)
-    values = event.__dict__
-    values |= _defaults(cls)
-    name = ""
-    try:
-        for name, value in fields:
-            values[name] = hooks[name](value)
-    except PolicyError as error:
-        problem = str(error.within(name))
-    except OverflowError:
-        problem = f"{name}: the value is out of range."
-    except KeyError:
-        problem = f"{quoted(name)} is not one of its fields. {suggestion(name, hooks)}"
-    else:
-        if not (lacking := [key for key in _required(cls) if values[key] is attrs.NOTHING]):
-            return event
-        problem = f"it needs {' and '.join(lacking)}."
-    raise InvalidFact(f"{cls.tag}: {problem}")
-
-
-@cache
-def _required(cls: Any) -> list[str]:
-    return [name for name, default in _defaults(cls).items() if default is attrs.NOTHING]
-
-
-@cache
-def _defaults(cls: Any) -> dict[str, Any]:
-    return {field.name: field.default for field in attrs.fields(cls)}
+def checked(event: Event) -> Event:
+    """Return the event as it would be read back. Raise InvalidFact if it would not be."""
+    if type(event) not in _EVENTS:
+        raise InvalidFact(f"{quoted(event)} is not one of lifecycle.events")
+    return _structured(_READABLE, type(event), vars(event))
 
 
 def field_types(cls: Any) -> dict[str, Any]:
@@ -198,29 +90,58 @@ def _main_type(kind: Any) -> Any:
     return get_origin(main) or main
 
 
-def _hooks(readers: Mapping[type, Hook], cls: Any) -> dict[str, Hook]:
-    hooks = {}
-    for field in attrs.fields(cls):
-        kind = _main_type(field.type)
-        hook = partial(v.member, kind) if issubclass(kind, StrEnum) else readers[kind]
-        hooks[field.name] = _or_none(hook) if NoneType in get_args(field.type) else hook
-    return hooks
+def _structured(converter: Converter, cls: type[Event], fields: Mapping[str, Any]) -> Event:
+    try:
+        return converter.structure(fields, cls)
+    except ClassValidationError as errors:
+        raise InvalidFact(f"{cls.tag}: {_problem(errors)}") from None
 
 
-def _or_none(hook: Hook) -> Hook:
-    return lambda value: None if value is None else hook(value)
+def _problem(errors: ClassValidationError) -> str:
+    """Word the first of the errors. An unknown field comes first: it may be one that is missing."""
+    in_fields, others = errors.group_exceptions()
+    for other in others:
+        if isinstance(other, ForbiddenExtraKeysError):
+            name = min(other.extra_fields, key=str)
+            hint = suggestion(name, field_types(other.cl))
+            return f"{quoted(name)} is not one of its fields. {hint}"
+    for error, field in in_fields:
+        if isinstance(error, PolicyError):
+            return str(error.within(field.name))
+        if isinstance(error, OverflowError):
+            return f"{field.name}: the value is out of range."
+        if not isinstance(error, KeyError):
+            return f"{field.name}: {error}"
+    return f"it needs {' and '.join(field.name for _, field in in_fields)}."
+
+
+def _converter(readers: Mapping[type, Hook], writers: Mapping[type, Hook]) -> Converter:
+    """Return a converter for events, in which each field has the hooks of its main type."""
+
+    def reader(kind: Any) -> Callable[[Any, Any], Any]:
+        main = _main_type(kind)
+        read = partial(v.member, main) if issubclass(main, StrEnum) else readers[main]
+        optional = NoneType in get_args(kind)
+        return lambda value, _: None if value is None and optional else read(value)
+
+    def writer(kind: Any) -> Hook:
+        return writers.get(_main_type(kind), identity)
+
+    converter = Converter(omit_if_default=True, forbid_extra_keys=True)
+    converter.register_structure_hook_factory(lambda kind: kind not in _EVENTS, reader)
+    converter.register_unstructure_hook_factory(lambda kind: kind not in _EVENTS, writer)
+    for kind in (bool, int, str):  # cattrs's own hooks for these would come before any factory
+        converter.register_structure_hook(kind, reader(kind))
+    converter.register_structure_hook(StrEnum, lambda value, kind: v.member(kind, value))
+    return converter
 
 
 def _integer(value: object) -> int:
-    if type(value) is int and -(2**63) <= value < 2**63:
-        return value
     if type(value) is not int:
         raise PolicyError(f"{quoted(value)} is not a whole number.")
-    raise PolicyError("the number is too large to store.")
-
-
-def _text(value: Any) -> str:
-    return value if type(value) is str else v.text(value)
+    if not -(2**63) <= value < 2**63:
+        raise PolicyError("the number is too large to store.")
+    return value
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -244,16 +165,55 @@ def _policy(value: object) -> Policy:
     return value
 
 
-_CHECKS: dict[type, Hook] = {
+def _unpacked(cls: Any, packed: bytes) -> Any:
+    return v.build(cls, msgpack.unpackb(packed))
+
+
+# Many jobs have the same destinations and requests, and being immutable those can be shared.
+_shared = lru_cache(maxsize=4_096)(_unpacked)
+
+
+def _nested(cls: Any, packed: object) -> Any:
+    if type(packed) is not bytes:
+        raise PolicyError(f"this is not a packed {cls.__name__}.")
+    return (_unpacked if len(packed) > _SHARED_BYTES else _shared)(cls, packed)
+
+
+_ALIKE: dict[type, Hook] = {
     int: _integer,
-    str: _text,
+    str: v.text,
     bool: v.flag,
     tuple: _texts,
     v.FrozenMap: v.text_table,
-    Size: Size.parse,
-    timedelta: parse_duration,
-    datetime: _time,
     Policy: _policy,
-    **{cls: partial(v.build, cls) for cls in _NESTED},
 }
-_checking = cache(partial(_hooks, _CHECKS))
+_READABLE = _converter(
+    readers={
+        **_ALIKE,
+        Size: Size.parse,
+        timedelta: parse_duration,
+        datetime: _time,
+        **{cls: partial(v.build, cls) for cls in _NESTED},
+    },
+    writers={
+        Size: Size.exact,
+        timedelta: exact_duration,
+        datetime: datetime.isoformat,
+        **dict.fromkeys(_NESTED, spelled),
+    },
+)
+_PACKED = _converter(
+    readers={
+        **_ALIKE,
+        Size: Size,
+        timedelta: lambda count: _integer(count) * MICROSECOND,
+        datetime: lambda count: EPOCH + _integer(count) * MICROSECOND,
+        **{cls: partial(_nested, cls) for cls in _NESTED},
+    },
+    writers={
+        Size: lambda size: size.bytes,
+        timedelta: lambda span: span // MICROSECOND,
+        datetime: lambda at: (at - EPOCH) // MICROSECOND,
+        **dict.fromkeys(_NESTED, lambda value: msgpack.packb(spelled(value))),
+    },
+)

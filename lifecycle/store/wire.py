@@ -20,9 +20,11 @@ from zlib import crc32
 import msgpack
 
 from lifecycle.core.errors import DamagedLog, DamagedPolicy, InvalidFact, PolicyError, quoted
-from lifecycle.core.events import BY_TAG, Created, Entry, Event, PolicyChanged
+from lifecycle.core.events import Created, Entry, Event, PolicyChanged
 from lifecycle.core.policy import Policy
-from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, policy_from_plain, policy_to_plain
+from lifecycle.core.spelling import spelled
+from lifecycle.core.values import build
+from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, checked
 
 FORMAT = 1
 MAX_EVENT_BYTES = 16 * 2**20
@@ -44,7 +46,7 @@ _NAMES = """
     elsewhere steps cpu_time
 """
 _TAG_NUMBER = {tag: number for number, tag in enumerate(_TAGS.split())}
-_CLASS_OF = {number: BY_TAG[tag] for tag, number in _TAG_NUMBER.items()}
+_TAG_OF = dict(enumerate(_TAGS.split()))
 _NAME_OF = dict(enumerate(_NAMES.split()))
 _NAME_NUMBER = {name: number for number, name in _NAME_OF.items()}
 
@@ -62,7 +64,7 @@ def pack_policy(policy: Policy) -> tuple[str, bytes]:
 @lru_cache(maxsize=64)
 def _pack_policy(_: int, policy: Policy) -> tuple[str, bytes]:
     try:
-        content = msgpack.packb([FORMAT, policy_to_plain(policy)])
+        content = msgpack.packb([FORMAT, spelled(policy)])
     except UnicodeEncodeError as error:
         raise PolicyError(f"{quoted(error.object)} is not valid Unicode") from None
     if len(content) > MAX_POLICY_BYTES:
@@ -92,9 +94,7 @@ class Wire:
         # Most events are spelled alike in many jobs, and being immutable they can be shared.
         self._shared_event = lru_cache(maxsize=4_096)(self._event)
 
-    def checked(self, event: Event) -> Event:
-        """Return the event as it would be read back. Raise InvalidFact if it would not be."""
-        return self._plain.checked(event)
+    checked = staticmethod(checked)
 
     def encode(self, entry: Entry) -> bytes:
         job, seq, at, writer, event = entry
@@ -138,10 +138,10 @@ class Wire:
         if type(words) is not list or len(words) % 2 == 0:
             raise ValueError("it is not an event")
         try:
-            cls, names = _CLASS_OF[words[0]], [_NAME_OF[number] for number in words[1::2]]
+            tag, names = _TAG_OF[words[0]], [_NAME_OF[number] for number in words[1::2]]
         except KeyError:
             raise ValueError("a later release wrote it, so upgrade") from None
-        return self._plain.built(cls, zip(names, words[2::2], strict=False))
+        return self._plain.event(tag, dict(zip(names, words[2::2], strict=False)))
 
     def _load_policy(self, digest: str) -> Policy:
         content = self._stored_policy(digest)
@@ -150,7 +150,7 @@ class Wire:
         version, plain = msgpack.unpackb(content)
         if version > FORMAT:
             raise ValueError(f"its policy {_newer(version)}")
-        return policy_from_plain(plain)
+        return build(Policy, plain)
 
 
 def _digest_of(policy: Policy) -> str:

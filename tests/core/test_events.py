@@ -79,11 +79,11 @@ def test_a_reporter_need_give_only_what_identifies_a_fact():
         assert {f.name for f in attrs.fields(kind) if f.default is attrs.NOTHING} <= needed
 
 
-def test_an_event_is_a_value_and_prints_what_was_given():
+def test_an_event_is_a_value_and_prints_its_fields():
     one = e.Started(attempt=1, nodes="n1")
     assert len({one, e.Started(attempt=1, nodes=["n1"]), e.Started(attempt=2, nodes="n1")}) == 2
     assert e.OutOfMemory(attempt=1) != e.Stopped(attempt=1)
-    assert repr(one) == "Started(attempt=1, nodes=('n1',))"
+    assert repr(one) == "Started(attempt=1, nodes=('n1',), external_id=None)"
     assert e.Stopped(attempt=1, nodes="n1").nodes == e.Declared(files="n1").files == ("n1",)
 
 

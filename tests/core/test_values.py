@@ -2,10 +2,13 @@ import copy
 import json
 import pickle
 
+import attrs
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
-from lifecycle import Journal, Policy, PolicyError
+from lifecycle import Journal, Policy, PolicyError, Resources
 from lifecycle.core import values as v
 from lifecycle.core.errors import DamagedLog, quoted, suggestion
 from lifecycle.core.request import node_kind
@@ -106,9 +109,9 @@ WAYS_IN = {
 
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_nothing_done_to_one_jobs_params_reaches_another(way, tmp_path):
-    given = copy.deepcopy(NESTED)
-    policy = Policy(destinations={"d": {"params": given}})
-    WAYS_IN[way](given).append("by the policy's author")
+    written = copy.deepcopy(NESTED)
+    policy = Policy(destinations={"d": {"params": written}})
+    WAYS_IN[way](written).append("by the policy's author")
     for id in "ab":  # the second journal decodes what the first has written
         with Journal.open(tmp_path / "jobs.db") as journal:
             journal.create(id, policy, params=NESTED)
@@ -131,3 +134,23 @@ def test_nested_params_are_plain_lists_and_dicts():
     own = dict(params)
     own["mounts"].append("/scratch")
     assert own["mounts"] == ["/data", "/scratch"]
+
+
+@given(st.data())
+def test_the_fast_copy_equals_that_of_attrs(data):
+    with Journal.open("memory:") as journal:
+        journal.create("a", Policy(), memory="1GiB")
+        journal.create("b", Policy(), cores=2, params=NESTED, labels={"user": "b"})
+        journal.map("a"), journal.map("b"), journal.begin_submit("b")
+        jobs = journal.get("a"), journal.get("b")
+    part = data.draw(st.sampled_from(["created", "standing", "next_request", "destination", ""]))
+    one, other = (getattr(job, part, job) for job in jobs)
+    names = data.draw(st.sets(st.sampled_from(list(attrs.fields_dict(type(one))))))
+    changes = {name: getattr(other, name) for name in names}
+    fast, slow = v.replace(one, **changes), attrs.evolve(one, **changes)
+    assert (fast, hash(fast), vars(fast)) == (slow, hash(slow), vars(slow))
+
+
+def test_the_fast_copy_refuses_an_unknown_field():
+    with pytest.raises(TypeError, match="Resources has no field 'memroy'"):
+        v.replace(Resources(), cores=1, memroy=None)

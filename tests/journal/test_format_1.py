@@ -5,11 +5,12 @@ import shutil
 from pathlib import Path
 
 from lifecycle import Journal, events
-from lifecycle.store.plain import Plain, policy_to_plain
+from lifecycle.core.spelling import spelled
+from lifecycle.store.plain import Plain
 
 FOLDER = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-PLAIN = Plain(readable=True, digest_of=policy_to_plain, policy_of=None)
+PLAIN = Plain(readable=True, digest_of=spelled, policy_of=None)
 
 
 def contents(journal):
