@@ -72,7 +72,7 @@ def write_export(logs: Iterable[Log], stream: IO[bytes]) -> int:
 def read_export(stream: IO[bytes], name: str) -> Iterator[Log]:
     """Yield each whole log of an export. Messages call the stream *name*."""
     reader = _Reader()
-    for number, line in enumerate(_lines(stream), 1):
+    for number, line in enumerate(_lines(stream, name), 1):
         try:
             log = reader.take(_parsed(line)) if line.strip() else None
         except LifecycleError as error:
@@ -108,14 +108,14 @@ def _line(value: object) -> bytes:
     return f"{text}\n".encode()
 
 
-def _lines(stream: Any) -> Iterator[str]:
+def _lines(stream: Any, name: str) -> Iterator[str]:
     buffered = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    encoding = json.detect_encoding(buffered.peek(4)[:4])
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    text = io.TextIOWrapper(buffered, encoding, errors)
+    text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)), "surrogateescape")
     try:
         while line := text.readline(MAX_LINE_LENGTH + 1):
             yield line
+    except UnicodeError:
+        raise LifecycleError(f"{name}: it is cut short, or is not valid Unicode.") from None
     finally:
         if not stream.closed:  # or else the wrappers would close the caller's stream
             text.detach()

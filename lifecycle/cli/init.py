@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 from lifecycle.cli import schedulers
 from lifecycle.config import BUILTIN_TEXT, policy_to_toml
 from lifecycle.core.errors import LifecycleError
+from lifecycle.store.durable import whole_file
 from lifecycle.systems import System
 
 _CLUSTER_HEAD = """\
@@ -45,7 +45,8 @@ def init(file: str, scheduler: System | None, force: bool) -> None:
         click.echo(text, nl=False)
         return
     try:
-        (_replace if force and os.path.isfile(file) else _create)(Path(file), text)
+        with whole_file(Path(file), replace=force and os.path.isfile(file)) as written:
+            written.write(text.encode())
     except FileExistsError:
         way_out = "" if force else ", or replace it with --force"
         raise LifecycleError(f"{file} already exists. Name another file{way_out}.") from None
@@ -64,21 +65,3 @@ def _is_standard_output(file: str) -> bool:
         return os.path.samestat(os.stat(file), os.fstat(sys.stdout.fileno()))
     except OSError:
         return False
-
-
-def _create(path: Path, text: str) -> None:
-    path.touch(exist_ok=False)
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError:
-        path.unlink()
-        raise
-
-
-def _replace(path: Path, text: str) -> None:
-    """Keep the old file until the new one is whole."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    _create(draft, text)
-    shutil.copymode(path, draft)
-    draft.replace(path)

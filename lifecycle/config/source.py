@@ -1,6 +1,5 @@
 """A configuration file as text, and the places in it that messages name."""
 
-import codecs
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,17 +12,11 @@ from lifecycle.core.values import key_path
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
+# Any other encoding is the guess of a statistical detector, which garbles text.
+_READ = ("utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be", "windows-1252")
 
 Keys = tuple[str | int, ...]
 Lines = Mapping[Keys, int]
-
-# UTF-32 first, since its little-endian mark begins with that of UTF-16.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 @define
@@ -43,25 +36,23 @@ class Source:
             raise source.error(f"cannot be read: {reason}.") from None
         if len(data) > MAX_BYTES:
             raise source.error("is larger than the 4 MiB allowed for a policy.")
-        source.text = re.sub(r"\r\n?", "\n", source._decode(data)).lstrip("\ufeff")
+        if data:
+            source.text = re.sub(r"\r\n?", "\n", source._decode(data)).lstrip("\ufeff")
         return source
 
     def _decode(self, data: bytes) -> str:
-        encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-        if encoding == "utf-8" and b"\0" in data:
-            raise self.error("is not a text file in UTF-8. Write TOML, YAML or a Galaxy job_conf.")
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-        declared = re.match(rb"""<\?xml[^>]{0,99}encoding=["']([\w-]{1,20})["']""", data)
-        guess = declared[1].decode() if declared else "cp1252"
-        try:
-            text = data.decode(guess if encoding == "utf-8" else encoding)
-        except (LookupError, ValueError):
-            raise self.error("cannot be decoded. Save the file as UTF-8.", line=line) from None
-        if not declared:
+        from bs4.dammit import EncodingDetector, UnicodeDammit  # slow, and most jobs read no file
+
+        declared = EncodingDetector.find_declared_encoding(data) or "utf-8"
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", declared, "windows-1252"])
+        text, encoding = decoded.unicode_markup or "", decoded.original_encoding or ""
+        if "\0" in text:
+            raise self.error("is not a text file in UTF-8. Write TOML, YAML or XML.")
+        line = next((n for n, each in enumerate(text.split("\n"), 1) if not each.isascii()), None)
+        if encoding == "windows-1252" != declared:
             self.warn("is not UTF-8, so the file was read as Windows-1252.", line=line)
+        if line and (decoded.contains_replacement_characters or encoding not in (declared, *_READ)):
+            raise self.error("cannot be decoded. Save the file as UTF-8.", line=line)
         return text
 
     def say(self, message: str, keys: Keys = (), line: int | None = None) -> str:

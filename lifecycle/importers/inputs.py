@@ -3,7 +3,9 @@
 import codecs
 import gzip
 import io
+import json
 import os
+import re
 import stat
 import sys
 import zlib
@@ -15,6 +17,7 @@ from lifecycle.core.errors import LifecycleError
 # Called now and then with what is being done, how much is done, and the total if it is known.
 Progress = Callable[[str, int, int | None], object]
 
+UNDECODED = "\ufffd"  # stands for each byte that does not decode
 HEAD_BYTES = 256 * 2**10
 MAX_LINE_CHARACTERS = 16 * 2**20
 _CHUNK = 2**20
@@ -69,6 +72,7 @@ class Input:
         self.name = name
         self.size = size  # as stored, which is what *position* counts
         self.on_read: Callable[[], object] = lambda: None
+        self.is_garbled = False
         self._file = file
         self._stored = content = _Rewound(name, file)
         if content.head.startswith(b"\x1f\x8b"):
@@ -92,45 +96,34 @@ class Input:
     def head_lines(self) -> list[str]:
         """Return the first lines, without using them up."""
         self._refuse_archives()
-        text = self._decoder().decode(self.head).replace("\ufeff", "").replace("\0", "")
-        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        return _without_debris(self._text(io.BytesIO(self.head)).read()).split("\n")
 
     def chunks(self) -> Iterator[str]:
-        """Yield the text in pieces. Bytes that are not UTF-8 are kept as lone surrogates."""
-        universal = io.IncrementalNewlineDecoder(self._decoder(), translate=True)
-        while True:
-            data = self.stream.read(_CHUNK)
+        """Yield the text in pieces."""
+        file = self._text(self.stream)
+        while text := file.read(_CHUNK):
             self.on_read()
-            # Files that were joined have a byte order mark at each seam, and a log that was
-            # truncated under its writer starts with NULs.
-            yield universal.decode(data, final=not data).replace("\ufeff", "").replace("\0", "")
-            if not data:
-                return
+            self.is_garbled = self.is_garbled or UNDECODED in text
+            yield _without_debris(text)
 
-    def lines(self, *, mend: bool = True) -> Iterator[tuple[int, str]]:
-        """Yield each line with its number. Unless *mend* is off, all of it is valid Unicode."""
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number."""
         number, rest = 1, ""
         for chunk in self.chunks():
-            text = rest + chunk
-            *lines, rest = text.split("\n")
+            *lines, rest = (rest + chunk).split("\n")
             if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
                 raise UnreadableInput(
                     f"{self.name}: line {number:,} is above a line's limit of 16 MiB. Remove it."
                 )
-            yield from enumerate(
-                map(mended, lines) if mend and not text.isascii() else lines, number
-            )
+            yield from enumerate(lines, number)
             number += len(lines)
         if rest:
-            yield number, mended(rest) if mend else rest
+            yield number, rest
 
-    def _decoder(self) -> codecs.IncrementalDecoder:
-        start = self.head[:64]
-        if start.startswith(codecs.BOM_UTF16_LE) or _is_narrow(start[0::2], start[1::2]):
-            return codecs.getincrementaldecoder("utf-16-le")("replace")
-        if start.startswith(codecs.BOM_UTF16_BE) or _is_narrow(start[1::2], start[0::2]):
-            return codecs.getincrementaldecoder("utf-16-be")("replace")
-        return codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    def _text(self, stream: IO[bytes]) -> IO[str]:
+        """JSON's rule tells UTF-8, UTF-16 and UTF-32 apart in any text that begins with ASCII."""
+        start = re.sub(rb"\A\0{4,}", b"", self.head)  # a log truncated under its writer
+        return io.TextIOWrapper(stream, json.detect_encoding(start), "lifecycle-replace")
 
     def _refuse_archives(self) -> None:
         command = next((c for magic, c in _PACKED.items() if self.head.startswith(magic)), None)
@@ -147,19 +140,17 @@ class Input:
             )
 
 
-def _is_narrow(low_bytes: bytes, high_bytes: bytes) -> bool:
-    return bool(high_bytes) and all(low_bytes) and not any(high_bytes)
+def _without_debris(text: str) -> str:
+    """Drop the byte order mark at each seam of joined files, and the NULs of a truncated log."""
+    return text.replace("\ufeff", "").replace("\0", "")
 
 
-def mended(line: str) -> str:
-    """Read a line that is not UTF-8 as Windows would have written it."""
-    if line.isascii():
-        return line
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-    return line
+def _replace_each_byte(error: Any) -> tuple[str, int]:
+    """Unlike "replace", this keeps the count of bytes, by which columns are aligned."""
+    return UNDECODED * (error.end - error.start), error.end
+
+
+codecs.register_error("lifecycle-replace", _replace_each_byte)
 
 
 def open_input(path: str | os.PathLike[str]) -> Input:

@@ -10,7 +10,7 @@ from lifecycle.core.errors import quoted, suggestion
 from lifecycle.core.log import Log
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
 from lifecycle.importers.history import History, job_id, qualified_id, to_log
-from lifecycle.importers.inputs import Input, Progress, UnreadableInput, open_input
+from lifecycle.importers.inputs import UNDECODED, Input, Progress, UnreadableInput, open_input
 from lifecycle.importers.remarks import Remarks
 from lifecycle.systems import offering
 
@@ -133,6 +133,8 @@ class Reading:
         self._files.append(remarks)
         source.on_read = partial(self._tick, source)
         importer.read(source, remarks)
+        if source.is_garbled:
+            remarks.note(f"some bytes are not UTF-8, and read as {UNDECODED}. Save it as UTF-8.")
         if remarks.not_understood and not remarks.understood:
             lines = "\n".join(remarks.on_lines())
             raise UnreadableInput(f"nothing could be read as {format}. {lines}\n{importer.advice}")

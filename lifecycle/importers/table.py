@@ -14,7 +14,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from lifecycle.core.errors import quoted
-from lifecycle.importers.inputs import Input, mended
+from lifecycle.importers.inputs import UNDECODED, Input
 from lifecycle.importers.remarks import BadCell, NotUnderstood, Remarks
 
 # Takes a line's number and its cells, with an empty one added. It keeps the row or raises.
@@ -116,8 +116,6 @@ class _Delimited:
         self._free = [header.names.index(n) for n in vocabulary.free_text if n in header.names]
 
     def read(self, number: int, line: str) -> None:
-        if not line.isascii():
-            line = mended(line)
         cells = line.split(self._delimiter)
         if '"' in line:
             cells = self._unquoted(line, cells)
@@ -205,13 +203,16 @@ class Columns:
 
     def cells(self, line: str) -> list[str]:
         if not line.isascii():
-            raw = line.encode(errors="surrogateescape")
+            raw = line.replace(UNDECODED, "\0").encode()
             if not b"".join(raw[n : n + 1] for n in self._gaps).strip():
-                return [raw[column].decode(errors="ignore").strip() for column in self._columns]
-            line = mended(line)
+                return [_cell(raw[column]) for column in self._columns]
         if "".join([line[n : n + 1] for n in self._gaps]).strip():
             raise NotUnderstood(f"{quoted(line)} does not fit the columns of the header")
         return [line[column].strip() for column in self._columns]
+
+
+def _cell(raw: bytes) -> str:
+    return raw.decode(errors="ignore").replace("\0", UNDECODED).strip()
 
 
 class Table:
@@ -239,7 +240,7 @@ class Table:
             self._read = _Delimited(header, self._vocabulary, reader, sparing).read
 
     def read(self, source: Input) -> None:
-        for number, line in source.lines(mend=False):
+        for number, line in source.lines():
             try:
                 self._read(number, line)
             except NotUnderstood as fault:
@@ -257,7 +258,7 @@ class Table:
             return
         if _RULER.fullmatch(line) and self._header_line:
             self._begin_fixed(line)
-        elif header := header_in(mended(line), self._vocabulary):
+        elif header := header_in(line, self._vocabulary):
             self._header_line = line if header.delimiter == " " else ""
             self.begin(header)
         elif isinstance(fault, _TooFew):
@@ -272,7 +273,7 @@ class Table:
             try:
                 self._read(self._held[0][0], text)
             except _TooFew:
-                if not header_in(mended(line), self._vocabulary):
+                if not header_in(line, self._vocabulary):
                     self._held.append((number, line, str(fault)))
                     return True
             except NotUnderstood:
@@ -297,4 +298,4 @@ class Table:
 
 
 def _before_header(number: int, line: str) -> None:
-    raise NotUnderstood(f"{quoted(mended(line))} comes before the header")
+    raise NotUnderstood(f"{quoted(line)} comes before the header")

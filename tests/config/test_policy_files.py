@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from lifecycle import Policy, PolicyError, load_policy
 from lifecycle.config import builtin_policy, policy_to_toml
+from lifecycle.config.source import Source
 from lifecycle.core.templates import escape
 from tests.config.walk import walk
 
@@ -23,6 +24,7 @@ SAVED = {
     "with CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "with CR": lambda text: text.replace("\n", "\r").encode(),
     "in UTF-16": lambda text: text.encode("utf-16"),
+    "in UTF-32": lambda text: text.encode("utf-32"),
     "in Windows-1252": lambda text: f"# r\xe9sum\xe9\n{text}".encode("cp1252"),
     "between blank lines": lambda text: f"\n \n{text}\n\n".encode(),
     "with no last newline": lambda text: text.rstrip().encode(),
@@ -33,6 +35,21 @@ SAVED = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_policy_reads_the_same_however_it_was_saved(load, name, saved):
     assert load(SAVED[saved](SPELLINGS[name]), name).policy == Policy(**TABLE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_text_that_is_not_ascii_is_kept(load, encoding):
+    located = load('[defaults]\nenv.WHO = "Zo\xeb \u20ac"\n'.encode(encoding))
+    warning = "policy.toml: is not UTF-8, so the file was read as Windows-1252. (line 2)"
+    assert located.policy.defaults.env == {"WHO": "Zo\xeb \u20ac"}
+    assert located.warnings == ((warning,) if encoding == "cp1252" else ())
+
+
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path):
+    text = '<?xml version="1.0" encoding="ISO-8859-2"?><a>\u0141\xf3d\u017a</a>'
+    (tmp_path / "a.xml").write_bytes(text.encode("iso-8859-2"))
+    source = Source.read(tmp_path / "a.xml")
+    assert (source.text, source.warnings) == (text, [])
 
 
 @pytest.mark.parametrize("name", ["policy", "policy.txt", "policy.YML", "policy.toml"])
@@ -110,6 +127,7 @@ def test_a_mistake_is_named_with_its_place_and_the_way_out(refusal, text, messag
         ("defaults:\n  env:\n    A: {{memory_mib}}\n", "Put a value that begins with a brace in"),
         ("defaults:\n  memory:\xa06GiB\n  cores: 1\n", "Retype it as a plain one. (line 2)"),
         ("- cause: oom\n", "is not a policy"),
+        (b"\n# \x81\x8d", "cannot be decoded. Save the file as UTF-8. (line 2)"),
         (b"SQLite format 3\0", "is not a text file"),
         ('"\\u001b[2J" = 1', r"\x1b[2J"),
     ],

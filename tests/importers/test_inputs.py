@@ -16,6 +16,7 @@ SAVINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be": lambda text: text.encode("utf-16-be"),
+    "truncated under its writer": lambda text: "\0" * 4_001 + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
@@ -71,9 +72,15 @@ def test_a_row_cannot_do_without_its_id_or_state(read):
     assert 'line 4: State "what?" is not' in found.remarks
 
 
-def test_a_windows_code_page(read):
-    path = SAMPLES / "trace.txt"
-    assert read(path.read_text().encode("cp1252")).jobs == Read(path).jobs
+def test_a_byte_that_does_not_decode_costs_that_character(read):
+    found = read(b"JobID|JobName|State\n1|caf\xe9 noir|FAILED\n2|th\xc3\xa9|FAILED\n")
+    assert [job.tool for job in found.jobs.values()] == ["caf\ufffd noir", "th\xe9"]
+    assert "some bytes are not UTF-8" in found.remarks
+
+
+def test_a_character_that_was_cut_to_fit_its_column_costs_no_more(read):
+    found = read(b"JobID JobName  State\n----- ------- ------\n1     \xc3\xa9ab\xe2\x82+ FAILED\n")
+    assert (found["1"].tool, found["1"].phase) == ("\xe9ab\ufffd\ufffd+", "failed")
 
 
 @pytest.mark.parametrize(
