@@ -2,7 +2,8 @@
 .PHONY: test-cgroup2
 $(REAL)/kernel:
 	$(APT) update
-	$(APT) install -y --no-install-recommends qemu-system-x86 busybox-static cpio systemd dbus
+	$(APT) install -y --no-install-recommends --no-upgrade \
+		qemu-system-x86 busybox-static cpio systemd dbus
 	mkdir -p $@.new
 	cd $@.new && apt-get -qq download \
 		$$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ {print $$2}') && \

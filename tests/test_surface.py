@@ -11,11 +11,20 @@ from lifecycle import actions, events, testing
 from lifecycle.cli.main import cli
 
 HERE = Path(__file__).parent
-COMMANDS = {name: cli.get_command(click.Context(cli), name) for name in cli.list_commands(None)}
 JOB = """
     id tool observed policy created phase reason settled attempts destination next_request
     retries_left cleanup_owed due wake_at variables
 """
+
+
+def commands_of(group):
+    if not isinstance(group, click.Group):
+        return {"": group}
+    context = click.Context(group)
+    return {name: group.get_command(context, name) for name in group.list_commands(context)}
+
+
+COMMANDS = commands_of(cli)
 
 
 def spelled(function):
@@ -42,7 +51,7 @@ def surface():
             if not name.startswith("_"):
                 yield f"{owner.__name__}.{name}{spelled(method)}"
     for name, command in COMMANDS.items():
-        for sub, each in getattr(command, "commands", {"": command}).items():
+        for sub, each in commands_of(command).items():
             options = [o for p in each.params if isinstance(p, click.Option) for o in p.opts]
             yield " ".join(filter(None, ["$", name, sub, *options]))
 

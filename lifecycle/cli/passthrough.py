@@ -1,9 +1,10 @@
-"""Makes ``run`` look like the command that it wraps: its attempts' output comes out as ours."""
+"""Passes the output of a job's attempts on as our own, for ``run`` and ``logs``."""
 
 import os
 import select
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -35,19 +36,31 @@ class Relay:
     It has a thread of its own, so that a slow reader does not keep the handler from its lease.
     """
 
-    def __init__(self, job: Job, work: Path) -> None:
+    def __init__(
+        self,
+        job: Job,
+        files_of: Callable[[Job, int], AttemptFiles | None],
+        first: int,
+        last: int | None = None,
+        bookmark: int | None = None,
+    ) -> None:
         self.job = job
         self.error: OSError | None = None  # why our own output takes no more
-        self._work = work
-        self._attempt = 1 + sum(attempt.closed for attempt in job.attempts)
+        self._files_of = files_of
+        self._attempt = first
+        self._last = last
         self._files: AttemptFiles | None = None
         self._copied = {_STDOUT: 0, _STDERR: 0}
-        self._bookmark = _hold_bookmark(AttemptFiles.of(work, job, self._attempt).passed_on)
+        self._bookmark = bookmark
         self._mid_line = False
         self._waits_for: str | None = None
         self._finishing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
+
+    @property
+    def is_done(self) -> bool:
+        return self._last is not None and self._attempt > self._last
 
     def finish(self) -> None:
         self._finishing.set()
@@ -73,16 +86,19 @@ class Relay:
 
     def _catch_up(self, job: Job) -> None:
         while (attempt := job.attempt(self._attempt)) and (attempt.token or attempt.closed):
-            self._files = self._files or AttemptFiles.of(self._work, job, attempt.number)
-            self._copy(self._files.stdout, _STDOUT)
-            self._copy(self._files.stderr, _STDERR)
+            if self.is_done:
+                return
+            if files := self._files or self._files_of(job, attempt.number):
+                self._files = files
+                self._copy(files.stdout, _STDOUT)
+                self._copy(files.stderr, _STDERR)
             if not attempt.closed:
                 break
-            if attempt.retry:
+            if attempt.retry and attempt.number != self._last:
                 self._tell_of_retry(job, attempt)
             self._attempt, self._files = self._attempt + 1, None
             self._copied = dict.fromkeys(self._copied, 0)
-        waits_for = None if job.verdict else job.reason
+        waits_for = None if job.verdict or self.is_done else job.reason
         if waits_for and waits_for != self._waits_for:
             self.tell(f"waiting: {waits_for}")
             self._waits_for = waits_for
@@ -110,7 +126,7 @@ class Relay:
             self.tell(f"the next attempt's stdout follows the {Size(written)} that this one wrote")
 
 
-def _hold_bookmark(path: Path) -> int | None:
+def hold_bookmark(path: Path) -> int | None:
     """While we hold it, a supervisor lets the tool write only a window ahead of us."""
     with suppress(OSError):
         make_folder(path.parent)

@@ -5,6 +5,7 @@ import logging
 import shlex
 import signal
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import click
 
 from lifecycle.cli import handling, new_job, schedulers, stdin
 from lifecycle.cli.options import open_existing, store_option
-from lifecycle.cli.passthrough import Relay, tell
+from lifecycle.cli.passthrough import Relay, hold_bookmark, tell
 from lifecycle.core.errors import DamagedLog, LifecycleError, StoreError, quoted
 from lifecycle.core.events import CancelRequested
 from lifecycle.core.job import Job
@@ -114,7 +115,9 @@ class _Run:
         files = AttemptFiles.of(self._work, found, 1)
         if offered is not None and not found.verdict:
             self._input.keep(files, offered, resumed=resumed)
-        relay = Relay(found, self._work)
+        first = 1 + sum(attempt.closed for attempt in found.attempts)
+        bookmark = None if found.verdict else hold_bookmark(files.passed_on)
+        relay = Relay(found, partial(AttemptFiles.of, self._work), first, bookmark=bookmark)
         while not self._is_over(relay):
             if self._signal in (signal.SIGTERM, signal.SIGHUP):
                 relay.tell(f"job {self._id} goes on. Resume with: {self._resume}")

@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from lifecycle.core.errors import LifecycleError, StoreError
+from lifecycle.core.job import Job
 from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY
 from lifecycle.handler import process
@@ -26,7 +27,8 @@ class Handler:
     """Runs a store's jobs, beside any number of other handlers. Its clock is the journal's.
 
     *lease* is how long a handler may be silent before others take its jobs. *host* names the
-    machine for runners that run jobs on it. With *job*, it handles that job alone.
+    machine for runners that run jobs on it. With *job*, it handles that job alone. After each
+    round, *on_change* is called with each job that is new to the handler or has moved.
     """
 
     def __init__(
@@ -37,13 +39,13 @@ class Handler:
         job: str | None = None,
         host: str | None = None,
         lease: timedelta = timedelta(minutes=1),
+        on_change: Callable[[Job], object] | None = None,
     ) -> None:
         if lease < _SHORTEST_LEASE:
             raise LifecycleError(f"A lease of {show(lease)} is too short. Give 1s or more.")
         holder = process.new_holder(host or process.this_host())
-        self.rounds = Rounds(
-            journal, runners, Holdings(journal, holder, lease, process.is_gone, only=job)
-        )
+        holdings = Holdings(journal, holder, lease, process.is_gone, only=job)
+        self.rounds = Rounds(journal, runners, holdings, on_change)
         """Internal."""
         self._wake_ups: SimpleQueue[None] = SimpleQueue()  # a signal handler may put to it
 

@@ -21,6 +21,7 @@ class Held:
     def __init__(self, lease: Lease, job: Job) -> None:
         self.lease = lease
         self.lost = False
+        self.told_seq = 0  # where the log ended when the host was last told of the job
         self.chore: Future[list[Release]] | None = None
         self.not_ours: frozenset[Release] = frozenset()
         self.trouble = Backoff()
@@ -78,6 +79,7 @@ class Holdings:
         self.holder = holder
         self.only = only  # the one job that it may hold
         self.others: list[Holder] = []
+        self.dropped: list[Held] = []  # since the last round
         self._journal = journal
         self._store = journal.recorder.store
         self._term = term
@@ -168,3 +170,4 @@ class Holdings:
         for job_id in job_ids:
             if held := self._jobs.pop(job_id, None):
                 held.lost = True
+                self.dropped.append(held)

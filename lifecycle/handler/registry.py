@@ -1,5 +1,6 @@
 """A handler's runners, by the names that destinations give them."""
 
+import inspect
 from collections.abc import Mapping
 from importlib.metadata import entry_points
 
@@ -12,6 +13,7 @@ from lifecycle.handler.waiting import in_words, log
 ENTRY_POINTS = "lifecycle.runners"
 
 _METHODS = ("submit", "find", "poll", "kill")
+_OPTIONAL = ("submit_many", "stage", "acquires", "release", "unavailable", "lacks_room")
 
 
 class NoRunner(LifecycleError):
@@ -80,4 +82,11 @@ def _checked(name: str, runner: Runner) -> Runner:
         raise LifecycleError(f"the runner {quoted(name)} is a class. Give an instance of it.")
     if lacking := [method for method in _METHODS if not callable(getattr(runner, method, None))]:
         raise LifecycleError(f"the runner {quoted(name)} needs a method called {lacking[0]}")
+    for method in (*_METHODS, *_OPTIONAL):
+        function = getattr(runner, method, None)
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise LifecycleError(
+                f"the runner {quoted(name)} has an async def {method}, which a handler cannot "
+                "await. Write a plain def, which may call asyncio.run()."
+            )
     return runner

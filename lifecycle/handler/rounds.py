@@ -8,12 +8,13 @@ repeat. A handler may lose a lease without noticing, so nothing else may count o
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
 from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
 from lifecycle.core.admit import admit
-from lifecycle.core.errors import DamagedLog, NotDue, StoreError, quoted
+from lifecycle.core.errors import DamagedLog, NotDue, StoreError, UnknownJob, quoted
 from lifecycle.core.events import Acquired, Event, Pending
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
@@ -24,7 +25,7 @@ from lifecycle.handler.registry import NoRunner, Registry, runner_of
 from lifecycle.handler.runner import Acquires, Runner, RunsHere
 from lifecycle.handler.waiting import Backoff, Span, in_words, log
 from lifecycle.journal import Journal
-from lifecycle.store.base import Lease, LeaseLost
+from lifecycle.store.base import Lease, LeaseLost, StoreGone
 
 _ROUND = timedelta(seconds=1)
 _OTHERS_TURN = timedelta(seconds=2)
@@ -38,7 +39,13 @@ Line = OrderedDict[str, Held]
 class Rounds:
     """The interface for our own commands and the simulation. Hosts use `Handler`."""
 
-    def __init__(self, journal: Journal, runners: Mapping[str, Runner], holdings: Holdings) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        runners: Mapping[str, Runner],
+        holdings: Holdings,
+        on_change: Callable[[Job], object] | None = None,
+    ) -> None:
         self.holdings = holdings
         self.idle = False
         self.outage: StoreError | None = None
@@ -46,6 +53,7 @@ class Rounds:
         self.threads: ChoreThreads | None = None  # without them, chores are done in the round
         self._journal = journal
         self._runners = Registry(runners)
+        self._on_change = on_change
         # Jobs with something to do: those that have begun an attempt, and those that have not.
         self._under_way: Line = OrderedDict()
         self._unbegun: Line = OrderedDict()
@@ -76,6 +84,9 @@ class Rounds:
             if not self.holdings.are_fresh():
                 self._take_stock()
             self._work(began)
+            self._tell_of_changes()
+        except StoreGone:
+            raise  # no wait will bring it back
         except StoreError as error:
             self.outage = error
             self._store_trouble.after_failure(self._journal.now(), "waiting for the store", error)
@@ -102,6 +113,21 @@ class Rounds:
         watched += [it.number for it in job.attempts[-1:] if it.may_be_alive and not it.in_doubt]
         troubles = [held.trouble, *(self._poll_trouble[runner_of(job, it)] for it in watched)]
         return next(filter(None, (trouble.lasting_problem for trouble in troubles)), None)
+
+    def _tell_of_changes(self) -> None:
+        dropped = self.holdings.dropped
+        if self._on_change:
+            for held in dropped:  # a job's last step ends its lease
+                with suppress(UnknownJob, DamagedLog):
+                    held.update(self._journal.get(held.job.id))
+            for held in (*dropped, *self.holdings):
+                if held.told_seq != held.job.seq:
+                    held.told_seq = held.job.seq
+                    try:
+                        self._on_change(held.job)
+                    except Exception:
+                        log.exception("job %s: on_change raised", quoted(held.job.id))
+        dropped.clear()
 
     # Which jobs are ours
 

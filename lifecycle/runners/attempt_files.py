@@ -27,10 +27,11 @@ from attrs import asdict, frozen
 
 from lifecycle.core.actions import Release, Stage
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted
-from lifecycle.core.events import Acquired, Released, Staged, StageFailed
+from lifecycle.core.events import Acquired, Entry, Released, Staged, StageFailed
 from lifecycle.core.job import Job
 from lifecycle.core.templates import render, resolve_env
 from lifecycle.core.vocabulary import Direction, Phase, StageFault
+from lifecycle.runners import environment
 from lifecycle.runners.supervisor.files import give_to_owner
 from lifecycle.runners.supervisor.stdin import KeptInput
 
@@ -58,6 +59,14 @@ class AttemptFiles:
             if debt.attempt == attempt and (scratch := _scratch_in(debt.resource, own)):
                 return cls(job, attempt, scratch.parent)
         return cls(job, attempt, work.absolute() / own)
+
+    @staticmethod
+    def work_in(history: Sequence[Entry], job: Job, attempt: int) -> Path | None:
+        """Return the work directory that the attempt had, also once it has been released."""
+        own = Path(_folder_name(job), str(attempt))
+        acquired = (it.event for it in reversed(history) if isinstance(it.event, Acquired))
+        scratch = next(filter(None, (_scratch_in(it.resource, own) for it in acquired)), None)
+        return scratch and scratch.parents[2]
 
     @property
     def stdout(self) -> Path:
@@ -229,6 +238,8 @@ class WorkDirectory:
         remove(scratch)
         if job.verdict:
             remove(files.stdin)
+        if job.phase is Phase.SUCCEEDED:
+            environment.discard(job)
         return Released(attempt=action.attempt, resource=action.resource, node=action.node)
 
 
@@ -244,19 +255,11 @@ def attempt_environment(job: Job, number: int, environ: Mapping[str, str]) -> di
     for name, value in env.items():
         if not name or "=" in name or "\0" in name + value:
             raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
-    return env | job.variables(number)
+    ours = (environment.VARIABLE, STDIN_WORK)
+    return {name: text for name, text in env.items() if name not in ours} | job.variables(number)
 
 
-def own_environment() -> dict[str, str]:
-    """Return our environment, less the LC_CTYPE that Python gives itself in the C locale."""
-    environ = dict(os.environ)
-    with suppress(OSError):
-        if environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
-            at_start = b"\0" + Path("/proc/self/environ").read_bytes()
-            del environ["LC_CTYPE"]
-            if given := re.search(rb"\0LC_CTYPE=([^\0]*)", at_start):
-                environ["LC_CTYPE"] = os.fsdecode(given[1])
-    return environ
+own_environment = environment.own_variables
 
 
 def tail_of(path: Path) -> str | None:

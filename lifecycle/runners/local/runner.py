@@ -19,7 +19,8 @@ from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause
 from lifecycle.handler.process import this_host
 from lifecycle.handler.waiting import in_words, log
-from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory, own_environment
+from lifecycle.runners import environment
+from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory
 from lifecycle.runners.local import cgroups, remains
 from lifecycle.runners.local.confinement import Confinement, confine
 from lifecycle.runners.local.room import Room, machine_cores, machine_memory, stall_marker
@@ -92,7 +93,9 @@ class LocalRunner(WorkDirectory):
                 raise PolicyError(why)
             if any("\0" in word for word in job.created.command):
                 raise PolicyError("its command has a NUL character")
-            env = own_environment() | files.environment(os.environ)
+            saved = environment.saved(job)
+            ours, its = environment.own_variables(), saved.env if saved else {}
+            env = ours | its | files.environment(its | ours)
             env[remains.TOKEN_VARIABLE] = token
         except PolicyError as error:
             return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
@@ -108,7 +111,7 @@ class LocalRunner(WorkDirectory):
                 return e.NotSubmitted(attempt=action.attempt, token=token, message=why)
             self._room.take(token, given, files.result(token))
             try:
-                complaint = self._start(self._orders(files, token, given, env))
+                complaint = self._start(self._orders(files, token, given, env, saved))
             except (PermissionError, FileNotFoundError) as error:
                 why = f"its supervisor cannot be started: {in_words(error)}"
                 return e.Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=why)
@@ -151,7 +154,12 @@ class LocalRunner(WorkDirectory):
         return self._confined
 
     def _orders(
-        self, files: AttemptFiles, token: str, given: Resources, env: dict[str, str]
+        self,
+        files: AttemptFiles,
+        token: str,
+        given: Resources,
+        env: dict[str, str],
+        saved: environment.Environment | None,
     ) -> Orders:
         confined, cgroup, cwd = self._confinement(), None, files.cwd
         if confined.cgroup and given.memory and _cgroup_of(files):
@@ -164,6 +172,8 @@ class LocalRunner(WorkDirectory):
             command=list(files.job.created.command),
             cwd=str(cwd),
             env=env if _is_at(env.get("PWD"), cwd) else env | {"PWD": str(cwd)},
+            umask=saved.umask if saved else -1,
+            limits=saved.limits if saved else {},
             host=self._host,
             token=token,
             claim=str(files.claim(token)),

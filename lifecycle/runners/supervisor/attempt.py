@@ -83,8 +83,13 @@ class Supervisor:
     def _start(self) -> subprocess.Popen[bytes]:
         orders = self._orders
 
-        def join_cgroup() -> None:  # safe before exec, since no thread has started yet
-            os.write(os.open(f"{orders.cgroup}/cgroup.procs", os.O_WRONLY), b"0")
+        limits = processes.other_limits(orders.limits)
+
+        def confine() -> None:  # safe before exec, since no thread has started yet
+            if orders.cgroup:
+                os.write(os.open(f"{orders.cgroup}/cgroup.procs", os.O_WRONLY), b"0")
+            for kind, limit in limits.items():
+                resource.setrlimit(kind, limit)
 
         def spawn(*command: str) -> subprocess.Popen[bytes]:
             return subprocess.Popen(
@@ -95,7 +100,8 @@ class Supervisor:
                 stdout=self._output.stdout,
                 stderr=self._output.stderr,
                 process_group=0,
-                preexec_fn=join_cgroup if orders.cgroup else None,
+                umask=orders.umask,
+                preexec_fn=confine if orders.cgroup or limits else None,
             )
 
         try:

@@ -9,6 +9,8 @@ class Orders(NamedTuple):
     command: list[str]
     cwd: str
     env: dict[str, str]
+    umask: int  # -1 leaves the handler's
+    limits: dict[str, int]  # soft limits, by their names after RLIMIT_
     host: str
     token: str
     claim: str

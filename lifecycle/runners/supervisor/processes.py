@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import resource
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -33,6 +34,17 @@ def tag_on(process: psutil.Process) -> int | None:
             limit: int = process.rlimit(_TAG_LIMIT)[0]
             return limit if limit >> _TAG_BITS == _TAG_PREFIX else None
     return None
+
+
+def other_limits(wanted: dict[str, int]) -> dict[int, tuple[int, int]]:
+    """Return what to set for those soft limits, as far as the hard ones allow them."""
+    changes = {}
+    for name, soft in wanted.items():
+        now, hard = resource.getrlimit(kind := getattr(resource, f"RLIMIT_{name}"))
+        if soft != now:
+            allowed = hard == resource.RLIM_INFINITY or 0 <= soft <= hard
+            changes[kind] = soft if allowed else hard, hard
+    return changes
 
 
 def descendants() -> list[psutil.Process]:
