@@ -1,33 +1,40 @@
-"""The memory and the judgement of a job runner."""
+"""Retries cluster jobs with more memory or time, remembers every attempt, and explains it all."""
 
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lifecycle import actions, events
+from lifecycle.core.attempt import Attempt
+from lifecycle.core.cleanup import Obligation
 from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, StoreError, UnknownJob
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import Resources
+from lifecycle.core.request import Request, Resources
 from lifecycle.core.rules import Rule
 from lifecycle.core.units import Size
-from lifecycle.core.vocabulary import Cause, Phase
+from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.journal import Journal
 
 if TYPE_CHECKING:
     from lifecycle.analysis.check import check_policy
+    from lifecycle.config import builtin_policy
     from lifecycle.handler import Handler, Runner
     from lifecycle.runners.local import LocalRunner
+    from lifecycle.systems.slurm.runner import SlurmRunner
 
 # A host that only records has no need of these, nor of what they import.
 _LAZY = {
     "Handler": "handler",
     "Runner": "handler",
     "LocalRunner": "runners.local",
+    "SlurmRunner": "systems.slurm.runner",
+    "builtin_policy": "config",
     "check_policy": "analysis.check",
 }
 
 __all__ = [
+    "Attempt",
     "Cause",
     "Destination",
     "Handler",
@@ -36,16 +43,21 @@ __all__ = [
     "Journal",
     "LifecycleError",
     "LocalRunner",
+    "Obligation",
     "Phase",
     "Policy",
     "PolicyError",
+    "Request",
     "Resources",
+    "Result",
     "Rule",
     "Runner",
     "Size",
+    "SlurmRunner",
     "StoreError",
     "UnknownJob",
     "actions",
+    "builtin_policy",
     "check_policy",
     "events",
     "load_policy",

@@ -11,6 +11,7 @@ from lifecycle import actions, events, testing
 from lifecycle.cli.main import cli
 
 HERE = Path(__file__).parent
+NOT_BUILT_BY_USERS = ("Attempt", "Event", "Job", "Journal", "Obligation", "Request", "Runner")
 JOB = """
     id tool observed policy created phase reason settled attempts destination next_request
     retries_left cleanup_owed due wake_at variables
@@ -43,7 +44,7 @@ def surface():
     for module in (lifecycle, events, actions, testing):
         for name in module.__all__:
             it = getattr(module, name)
-            plain = not callable(it) or name in ("Job", "Journal", "Runner", "Event")
+            plain = not callable(it) or name in NOT_BUILT_BY_USERS
             plain = plain or (inspect.isclass(it) and issubclass(it, str | Exception))
             yield f"{module.__name__}.{name}{'' if plain else spelled(it)}"
     for owner in (lifecycle.Journal, lifecycle.Handler, lifecycle.Runner, lifecycle.Destination):
