@@ -3,13 +3,12 @@
 import json
 from datetime import datetime, timedelta
 
+from lifecycle.core.escaping import escaped
+
 
 def safe(value: object) -> str:
     """Return text for one line of a terminal: control characters are shown, and not obeyed."""
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return escaped(str(value))
 
 
 def clipped(text: str, most: int) -> str:
