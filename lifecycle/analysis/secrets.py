@@ -56,6 +56,10 @@ def masked(log: Log) -> Log:
     return Log(fold(entries), entries)
 
 
+def masked_label(key: str, value: str) -> str:
+    return str(_Masker().table({key: value})[key])
+
+
 @cache
 def _fields_among(tag: str, names: frozenset[str]) -> tuple[str, ...]:
     cls: Any = BY_TAG[tag]
@@ -78,12 +82,12 @@ class _Masker:
         if isinstance(value, Destination | Request):
             if not (value.params or value.env):
                 return value
-            return replace(value, params=self._table(value.params), env=self._table(value.env))
+            return replace(value, params=self.table(value.params), env=self.table(value.env))
         if isinstance(value, Mapping):
-            return self._table(value)
+            return self.table(value)
         return type(value)(self._words(value)) if isinstance(value, list | tuple) else value
 
-    def _table(self, table: Mapping[str, Any]) -> FrozenMap[Any]:
+    def table(self, table: Mapping[str, Any]) -> FrozenMap[Any]:
         # Galaxy spells a variable as {name: ..., value: ...}.
         named = {"value": str(table["name"])} if "name" in table else {}
         return FrozenMap(

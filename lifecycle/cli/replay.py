@@ -4,44 +4,62 @@ import io
 import os
 import stat
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO, TypeVar
 
 import click
 from attrs import frozen
 
-from lifecycle.admin.sources import Source, is_store, open_source
+from lifecycle.admin.sources import Source, StoreSource, is_store, open_source
 from lifecycle.analysis.explain import as_of
+from lifecycle.analysis.names import Names
 from lifecycle.analysis.secrets import masked
 from lifecycle.analysis.summary import Summary
+from lifecycle.analysis.summary.groups import LABEL_PREFIX
 from lifecycle.cli.choosing import (
     filter_options,
     format_option,
+    names_option,
     parse_time,
     secrets_option,
     split_sources,
 )
 from lifecycle.cli.options import json_option, parsed_by
-from lifecycle.core.errors import LifecycleError, quoted
+from lifecycle.core.errors import LifecycleError, PolicyError, quoted
 from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
-from lifecycle.report.as_csv import write_csv
+from lifecycle.report.as_csv import write_csv, write_groups_csv
 from lifecycle.report.as_json import job_to_json
 from lifecycle.report.postmortem import print_postmortem
 from lifecycle.report.progress import progress_bar
 from lifecycle.report.summary import print_list, print_summary
-from lifecycle.report.summary_tables import summary_to_json
+from lifecycle.report.summary_json import group_keys, groups_to_json, summary_to_json
+from lifecycle.report.summary_tables import grouping_remarks
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line, safe, show_time
+from lifecycle.store.durable import whole_file
 
+T = TypeVar("T")
 SeqOrTime = int | datetime
 
 
 def _seq_or_time(text: str) -> SeqOrTime:
     return int(text) if text.isdecimal() and len(text) < 20 else parse_time(text, end=True)
+
+
+def _grouping(key: str) -> str:
+    if not key.removeprefix(LABEL_PREFIX):
+        raise PolicyError('name a label, such as "user", or tool, destination, node, day or week.')
+    if key in ("cause", *group_keys()):  # the JSON has these already
+        raise PolicyError(
+            f"the summary always gives {quoted(key)}. "
+            f'For a label of that name, write "{LABEL_PREFIX}{key}".'
+        )
+    return key
 
 
 @frozen(kw_only=True)
@@ -52,11 +70,19 @@ class _OutputOptions:
     summarised: bool
     html: Path | None
     secrets: bool
+    by: Sequence[str]
+    top: int | None
+    names: Names
+
+    @property
+    def is_of_summary(self) -> bool:
+        """Tell whether an option asks for the summary, in whichever form."""
+        return self.summarised or bool(self.by or self.top or self.names)
 
     @property
     def streams(self) -> bool:
         """Tell whether each job is printed as it is read."""
-        return self.as_csv or self.as_list or (self.as_json and not self.summarised)
+        return (self.as_csv or self.as_list or self.as_json) and not self.is_of_summary
 
 
 @click.command()
@@ -73,6 +99,17 @@ class _OutputOptions:
 @click.option(
     "--summary", "summarised", is_flag=True, help="With --json: the summary, not each job."
 )
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="KEY",
+    type=parsed_by(_grouping),
+    help="Group the summary by a label such as user, or by tool, destination, node, day or week.",
+)
+@click.option(
+    "--top", type=click.IntRange(1), metavar="N", help="Show the N groups that waste most."
+)
+@names_option
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -108,6 +145,7 @@ def replay(
       lifecycle replay lifecycle.db align
       lifecycle replay lifecycle.db --phase failed --since 12h
       lifecycle replay sacct.txt --html report.html
+      lifecycle replay sacct.txt --by user --top 10
       lifecycle replay sacct.txt --policy other.toml
     """
     output = _OutputOptions(**output_options)  # type: ignore[arg-type]
@@ -132,8 +170,20 @@ def replay(
         elif job is not None:
             _show_one(next(logs), whole, output)
         else:
-            summary = _read_many(logs, at if isinstance(at, datetime) else source.now, output)
-            _show_summary(summary, source, filters, output)
+            summary = Summary(
+                at if isinstance(at, datetime) else source.now,
+                by=output.by,
+                names=output.names,
+                find=source.find,
+                secrets=output.secrets,
+            )
+            if isinstance(source, StoreSource) and at is None and not output.streams:
+                for row in _then(source.rows(filters), reading.close):
+                    summary.add_row(row)
+                found = bool(summary.jobs)
+            else:
+                found = _read_many(logs, summary, output)
+            _show_summary(summary, found, source, filters, output)
     sys.stdout.flush()
     for remark in source.remarks():
         click.echo("\n".join(map(safe, remark.split("\n"))), err=True)
@@ -146,8 +196,8 @@ def _prints_to_file() -> bool:
         return False
 
 
-def _then(logs: Iterable[Log], done: Callable[[], object]) -> Iterator[Log]:
-    yield from logs
+def _then(jobs: Iterable[T], done: Callable[[], object]) -> Iterator[T]:
+    yield from jobs
     done()
 
 
@@ -165,6 +215,12 @@ def _check_usage(
         raise click.UsageError("Choose one of --json, --csv and --list.")
     if output.summarised and (job or listing):
         raise click.UsageError("--summary does not go with a job, --csv or --list.")
+    if (output.by or output.top or output.names) and (job or output.as_list or policy):
+        raise click.UsageError(
+            "--by, --top and --group-names do not go with a job, --list or --policy."
+        )
+    if output.is_of_summary and output.as_csv and len(set(output.by)) != 1:
+        raise click.UsageError("A summary as --csv is one table: give --by once.")
     if job is not None and filters:
         raise click.UsageError("Give a job or filters, not both.")
     if isinstance(at, int) and job is None:
@@ -194,9 +250,9 @@ def _job_at(log: Log, at: SeqOrTime | None) -> Log:
 
 
 def _chosen(source: Source, at: SeqOrTime | None, filters: Filters) -> Iterable[Log]:
-    logs: Iterable[Log] = source.logs()
-    if at is not None:
-        logs = filter(None, (as_of(log, at) for log in logs))
+    if at is None:
+        return source.logs(filters)
+    logs = filter(None, (as_of(log, at) for log in source.logs()))
     return (log for log in logs if filters.match(log.job)) if filters else logs
 
 
@@ -218,19 +274,20 @@ def _show_one(log: Log, whole: Log, output: _OutputOptions) -> None:
         _write_page(output.html, job_page(log, note=note))
 
 
-def _read_many(logs: Iterable[Log], now: datetime | None, output: _OutputOptions) -> Summary:
-    summary = Summary(now)
+def _read_many(logs: Iterator[Log], summary: Summary, output: _OutputOptions) -> bool:
+    """Print the jobs, add them to the summary, or both. Tell whether there were any."""
 
-    def summed() -> Iterator[Log]:
-        for log in logs:
-            summary.add(log)
-            yield log
+    def summed(log: Log) -> Log:
+        summary.add(log)
+        return log
 
+    first = list(islice(logs, 1))
     if output.streams:
-        _print_each(summed(), output)
+        _print_each(map(summed, chain(first, logs)) if output.html else chain(first, logs), output)
     else:
-        deque(summed(), maxlen=0)
-    return summary
+        for log in chain(first, logs):
+            summary.add(log)
+    return bool(first)
 
 
 def _print_each(logs: Iterable[Log], output: _OutputOptions) -> None:
@@ -238,39 +295,45 @@ def _print_each(logs: Iterable[Log], output: _OutputOptions) -> None:
     if output.as_list:
         print_list(Terminal(), (log.job for log in shown))
     elif output.as_csv:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
-        write_csv((job_to_json(log, secrets=True) for log in shown), sys.stdout)
+        write_csv((job_to_json(log, secrets=True) for log in shown), _utf8_stdout())
     else:
         sys.stdout.writelines(json_line(job_to_json(log, secrets=True)) for log in shown)
 
 
+def _utf8_stdout() -> TextIO:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    return sys.stdout
+
+
 def _show_summary(
-    summary: Summary, source: Source, filters: Filters, output: _OutputOptions
+    summary: Summary, found: bool, source: Source, filters: Filters, output: _OutputOptions
 ) -> None:
-    if output.as_json and output.summarised:
-        sys.stdout.write(json_line(summary_to_json(summary, secrets=output.secrets)))
-    elif not summary.total.jobs:
+    if output.as_json and output.is_of_summary:
+        sys.stdout.write(json_line(summary_to_json(summary, output.top)))
+    elif output.as_csv and output.is_of_summary:
+        key = output.by[0]
+        write_groups_csv(key, groups_to_json(summary, key, output.top), _utf8_stdout())
+    elif not found:
         which = " that can be read" if source.remarks() else "s"
         which = " that passes the filters" if filters else which
         Terminal(stderr=output.streams).say(f"{source.name} has no job{which}.")
     elif not (output.streams or output.html):
-        print_summary(Terminal(), summary, secrets=output.secrets)
+        print_summary(Terminal(), summary, output.top)
     if output.html:
         from lifecycle.report.page import summary_page
 
-        page = summary_page(
-            summary,
-            f"{source.name}, filtered" if filters else source.name,
-            source.remarks(),
-            secrets=output.secrets,
-        )
-        _write_page(output.html, page)
+        name = f"{source.name}, filtered" if filters else source.name
+        _write_page(output.html, summary_page(summary, name, source.remarks(), output.top))
+    sys.stdout.flush()
+    for remark in grouping_remarks(summary):
+        click.echo(safe(remark), err=True)
 
 
 def _write_page(path: Path, page: str) -> None:
     try:
-        path.write_text(page, encoding="utf-8")
+        with whole_file(path) as file:
+            file.write(page.encode())
     except OSError as error:
         raise LifecycleError(f"{path}: the page cannot be written: {error.strerror}.") from None
     click.echo(f"Wrote {safe(path)}", err=True)

@@ -36,7 +36,6 @@ class AttemptRow(NamedTuple):
 
     # What it used
     peak_bytes: int | None
-    peak_doubtful: bool  # the reporter says that the peak tells little about the need
     cpu_seconds: float | None
     queued_seconds: float | None
     run_seconds: float | None
@@ -110,7 +109,6 @@ def _attempt_row(attempt: Attempt, granted: Size | None, held: tuple[str, ...]) 
         cores=given.cores,
         gpus=given.gpus,
         peak_bytes=_bytes(ending.peak_memory) if ending else None,
-        peak_doubtful=False,
         cpu_seconds=_seconds(ending.cpu_time) if ending else None,
         queued_seconds=_seconds(attempt.time_queued),
         run_seconds=_seconds(attempt.time_run),

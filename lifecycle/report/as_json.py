@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from lifecycle.analysis.efficiency import cpu_efficiency, memory_efficiency, peak_tells_little
 from lifecycle.analysis.explain import headline, is_inferred
 from lifecycle.analysis.explain_amounts import Derivation, derivations, jumps
 from lifecycle.analysis.explain_story import Line, story
@@ -64,6 +65,10 @@ def _bytes(size: Size | None) -> int | None:
     return size.bytes if size else None
 
 
+def _rounded(share: float | None) -> float | None:
+    return share and round(share, 6)
+
+
 def _attempt(
     attempt: Attempt, memory: Derivation | None, walltime: Derivation | None, jump: float | None
 ) -> Json:
@@ -88,6 +93,10 @@ def _attempt(
         "queued_seconds": seconds(attempt.time_queued),
         "run_seconds": seconds(attempt.time_run),
         "peak_memory_bytes": ending and _bytes(ending.peak_memory),
+        "peak_at_request": peak_tells_little(attempt),
+        "cpu_seconds": ending and seconds(ending.cpu_time),
+        "memory_efficiency": _rounded(memory_efficiency(attempt)),
+        "cpu_efficiency": _rounded(cpu_efficiency(attempt)),
         "exit_code": ending and ending.exit_code,
         "signal": ending and ending.signal,
         "message": ending and ending.message,

@@ -8,13 +8,17 @@ from markupsafe import Markup
 
 from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_story import abridged, story
-from lifecycle.analysis.summary import Summary
+from lifecycle.analysis.summary import Summary, needs_a_look
 from lifecycle.core.log import Log
+from lifecycle.core.wording import counted
 from lifecycle.report import summary_tables, views
 from lifecycle.report.chart import chart
+from lifecycle.report.summary_charts import failure_chart, memory_chart
 from lifecycle.report.text import clipped, safe, show_time
 
 _GROUPS = 25
+_NAMED = 20
+_WORST = 10
 _CHARTED = 10  # of each kind of concern
 
 
@@ -25,8 +29,9 @@ def job_page(log: Log, *, note: str | None = None) -> str:
 
 
 def summary_page(
-    summary: Summary, source: str, remarks: Sequence[str] = (), *, secrets: bool = False
+    summary: Summary, source: str, remarks: Sequence[str] = (), top: int | None = None
 ) -> str:
+    rows = top or (None if summary.by else _GROUPS)
     return (
         _environment()
         .get_template("summary.html")
@@ -34,9 +39,12 @@ def summary_page(
             summary=summary,
             source=source,
             remarks=remarks,
-            kinds=[k for k in summary.concerns.kinds(summary.now, secrets=secrets) if k.jobs],
-            breakdowns=summary_tables.breakdowns(summary, _GROUPS),
-            named=summary_tables.named_jobs(summary, secrets=secrets),
+            kinds=[kind for kind in needs_a_look(summary) if kind.found],
+            memory=memory_chart(summary, top or _GROUPS),
+            failures=failure_chart(summary),
+            worst=list(summary.worst.logs(summary.read, _WORST)),
+            breakdowns=summary_tables.breakdowns(summary, rows),
+            named=summary_tables.named_jobs(summary, _NAMED),
             charted=_CHARTED,
         )
     )
@@ -60,7 +68,8 @@ def _environment() -> Environment:
     environment.globals |= {
         "chart": chart,
         "headline": headline,
-        "summary_tables": summary_tables,
+        "tables": summary_tables,
+        "counted": counted,
         "views": views,
     }
     environment.filters |= {"time": show_time, "clipped": clipped}

@@ -7,11 +7,12 @@ from rich.text import Text
 
 from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_story import Line, Tone, abridged, story
+from lifecycle.analysis.local_time import local
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.report import views
 from lifecycle.report.terminal import Cell, Terminal, styled
-from lifecycle.report.text import clipped, local
+from lifecycle.report.text import clipped
 
 STYLES = {
     Tone.PLAIN: "",
@@ -102,6 +103,8 @@ def _print_details(terminal: Terminal, line: Line, margin: str) -> None:
 
 def _print_what_is_left(terminal: Terminal, job: Job) -> None:
     terminal.print()
+    if efficiency := views.efficiency(job):
+        terminal.say(efficiency, lead=styled("Efficiency: ", "bold"), hang=2)
     terminal.say(views.retries(job), lead=styled("Retries left: ", "bold"), hang=2)
     for _, external_id in job.strays:
         terminal.say(f"the stray submission {external_id}", lead=styled("Kill owed: ", "bold"))

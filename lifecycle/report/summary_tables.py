@@ -1,138 +1,191 @@
-"""The summary of many jobs: its sentences and tables, and its JSON."""
+"""The summary of many jobs, as the sentences and tables that the terminal and the page share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+from lifecycle.analysis.efficiency import percent
 from lifecycle.analysis.explain import fate, listed
+from lifecycle.analysis.local_time import local
+from lifecycle.analysis.names import without_numbers
+from lifecycle.analysis.summary import Summary
 from lifecycle.analysis.summary.concerns import Concern
-from lifecycle.analysis.summary.totals import MAX_GROUPS, Groups, Summary, Tally
+from lifecycle.analysis.summary.groups import LABEL_PREFIX, MAX_GROUPS, label_of
+from lifecycle.analysis.summary.tally import SUCCEEDED, Hours, Tally
+from lifecycle.core.errors import quoted, suggestion
 from lifecycle.core.job import Job
 from lifecycle.core.machine import FINAL
-from lifecycle.core.vocabulary import Cause, Phase, Result
+from lifecycle.core.rows import from_us
+from lifecycle.core.vocabulary import Phase
 from lifecycle.core.wording import counted
-from lifecycle.report.as_json import Json, iso
-from lifecycle.report.text import clipped, local, show_amount
+from lifecycle.report.text import clipped, show_amount, show_size
 from lifecycle.report.views import Marked, Row, Table, in_phase, tone_of
 
 _MAX_SENTENCE = 300
+_MIN_NUMBERED_NAMES = 4
+
+
+class Breakdown(NamedTuple):
+    noun: str
+    outcomes: Table
+    use: Table
+    more: str | None  # what the tables leave out
 
 
 def phases(summary: Summary) -> list[tuple[Phase, int]]:
     order = [*FINAL, *(phase for phase in Phase if phase not in FINAL)]
-    return [(phase, summary.phases[phase]) for phase in order if summary.phases[phase]]
+    return [(phase, summary.phases[phase]) for phase in order if phase in summary.phases]
 
 
 def opening(summary: Summary) -> str:
     counts = [in_phase(count, phase) for phase, count in phases(summary)]
-    return f"{counted(summary.total.jobs, 'job')}: {listed(counts, len(counts))}."
+    return f"{counted(summary.jobs, 'job')}: {listed(counts, len(counts))}."
 
 
 def period(summary: Summary) -> str:
-    total = summary.total
+    total = summary.total()
     words = f"{counted(total.attempts, 'attempt')}, of which {total.failed_attempts:,} failed"
-    if summary.first_at and summary.last_at:
-        first, last = local(summary.first_at), local(summary.last_at)
+    if summary.first_us is not None and summary.last_us is not None:
+        first, last = local(from_us(summary.first_us)), local(from_us(summary.last_us))
         end = f"{last:%H:%M %Z}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M %Z}"
         words += f", from {first:%Y-%m-%d %H:%M} to {end}"
     return f"{words}."
 
 
 def cost(summary: Summary) -> Table:
-    total, measured = summary.total, summary.measured
+    total, known = summary.total(), summary.known
 
-    def row(label: str, part: str, *known: str) -> list[str]:
-        cells = [label]
-        for unit, needs in zip(("core_hours", "gib_hours"), known, strict=True):
-            amount, whole = getattr(total, unit + part), getattr(total, unit)
-            share = f" ({amount / whole:.0%})" if part and whole else ""
-            cells.append(show_amount(amount) + share if measured[needs] else "not known")
-        return cells
+    def column(hours: Hours, asked: int, used: int) -> list[str]:
+        def part(amount: float) -> str:
+            return show_amount(amount) + (f" ({amount / hours.asked:.0%})" if hours.asked else "")
 
-    rows = [
-        row("asked for", "", "cores", "memory"),
-        row("lost to failed attempts", "_failed", "cores", "memory"),
-        row("lost to over-asking", "_unused", "cpu_time", "peak"),
-    ]
+        cells = [show_amount(hours.asked), part(hours.failed), part(hours.unused)]
+        shown = zip(cells, (asked, asked, used), strict=True)
+        return [cell if is_known else "not known" for cell, is_known in shown]
+
+    rows = zip(
+        ["asked for", "lost to failed attempts", "lost to over-asking"],
+        column(total.cores, known.cores, known.cpu_time),
+        column(total.memory, known.memory, known.peak),
+        strict=True,
+    )
     header = ["", "core-hours", "GiB-hours"]
-    return Table(header, rows if measured["cores"] or measured["memory"] else [], header[1:])
+    return Table(header, list(rows) if known.cores or known.memory else [], header[1:])
 
 
 def cost_caveat(summary: Summary) -> str | None:
     """Say how many attempts the figures leave out, since the records are silent on them."""
-    measured, total = summary.measured, summary.total
-    ended, succeeded = sum(total.outcomes.values()), total.outcomes.get(Result.SUCCEEDED, 0)
-    if not measured["cores"] and not measured["memory"]:
-        lacking = "what attempts asked for" if measured["time"] else "how long attempts ran"
+    known, total = summary.known, summary.total()
+    ended, succeeded = (
+        total.attempts - total.outcomes.get(None, 0),
+        total.outcomes.get(SUCCEEDED, 0),
+    )
+    if not known.cores and not known.memory:
+        lacking = "what attempts asked for" if known.time else "how long attempts ran"
         return f"The cost is not known: the records do not say {lacking}." if ended else None
     gaps = [
-        f"{what} {whole - measured[key]:,} of {counted(whole, *noun)}"
-        for what, key, whole, noun in [
-            ("core-hours for", "cores", ended, ["attempt"]),
-            ("GiB-hours for", "memory", ended, ["attempt"]),
-            ("the CPU time of", "cpu_time", succeeded, ["success", "successes"]),
-            ("the peak memory of", "peak", succeeded, ["success", "successes"]),
+        f"{what} {whole - part:,} of {counted(whole, *noun)}"
+        for what, part, whole, noun in [
+            ("core-hours for", known.cores, ended, ["attempt"]),
+            ("GiB-hours for", known.memory, ended, ["attempt"]),
+            ("the CPU time of", known.cpu_time, succeeded, ["success", "successes"]),
+            ("the peak memory of", known.peak, succeeded, ["success", "successes"]),
         ]
-        if 0 < measured[key] < whole
+        if 0 < part < whole
     ]
-    return f"Not known: {'; '.join(gaps)}." if gaps else None
+    caveats = [f"Not known: {'; '.join(gaps)}."] if gaps else []
+    if known.peak_at_request:
+        successes = counted(known.peak_at_request, "success", "successes")
+        caveats.append(
+            f"For {successes} the peak is at the request. That may be file cache, and hide waste."
+        )
+    return " ".join(caveats) or None
 
 
 def causes(summary: Summary) -> Table:
     rows: list[Row] = [
-        [
-            Marked(cause, tone_of(cause)),
-            f"{tally.attempts:,}",
-            show_amount(tally.core_hours) if tally.core_hours else "",
-            show_amount(tally.gib_hours) if tally.gib_hours else "",
-        ]
-        for cause, tally in summary.by_cause.ranked()
+        [Marked(cause, tone_of(cause)), f"{t.attempts:,}", *_hours(t.cores.asked, t.memory.asked)]
+        for cause, t in summary.causes.ranked()
     ]
     header = ["cause", "attempts", "core-hours", "GiB-hours"]
     return Table(header, rows, header[1:], optional=["core-hours"])
 
 
 def causes_caveat(summary: Summary) -> str | None:
-    if not summary.inferred:
+    if not summary.known.inferred:
         return None
-    return f"For {counted(summary.inferred, 'attempt')} the cause is inferred, not reported."
+    return f"For {counted(summary.known.inferred, 'attempt')} the cause is inferred, not reported."
 
 
-def breakdowns(summary: Summary, most: int) -> Iterator[tuple[str, Table, str | None]]:
-    """Yield the title, table and footnote of the tools, the destinations and the nodes."""
-    for noun, groups in _groupings(summary):
-        ranked = groups.ranked()
+def breakdowns(summary: Summary, most: int | None) -> Iterator[Breakdown]:
+    """Yield the groupings that were asked for, or else the usual ones, cut to *most* rows."""
+    usual = {"tool": summary.groups["tool"], "user": summary.users} | summary.groups
+    for key, groups in ({key: summary.groups[key] for key in summary.by} or usual).items():
+        ranked, noun = groups.ranked(), key.removeprefix(LABEL_PREFIX)
         if not any(name for name, _ in ranked):
             continue
-        rows = [_group(name or "(none)", tally, noun == "tool") for name, tally in ranked[:most]]
-        header = [noun, "jobs", "failed", "attempts", "succeeded", "lost core-h", "lost GiB-h"]
-        header += ["unused GiB-h", "failed attempts"]
-        optional = ["unused GiB-h", "lost core-h", "succeeded", "lost GiB-h"]
-        optional += ["attempts"] if noun == "tool" else []
-        table = Table(header, rows, header[1:-1], prose=True, optional=optional)
-        more = counted(len(ranked) - most, f"more {noun}") if len(ranked) > most else None
-        if groups.others.attempts or groups.others.jobs:
-            more = f"{more}, and others past the first {MAX_GROUPS:,}"
-        yield f"By {noun}", table, more and f"and {more}"
+        shown = [(name or "(none)", tally) for name, tally in ranked[:most]]
+        more = f"and {len(ranked) - len(shown):,} more" if len(ranked) > len(shown) else None
+        if groups.others.jobs:
+            others = f"others past the first {MAX_GROUPS:,}"
+            more = f"{more}, and {others}" if more else f"and {others}"
+        use = _use(noun, shown if summary.by or key in ("tool", "user") else [])
+        yield Breakdown(noun, _outcomes(noun, shown), use, more)
 
 
-def _groupings(summary: Summary) -> list[tuple[str, Groups]]:
-    return [("tool", summary.tools), ("destination", summary.destinations), ("node", summary.nodes)]
-
-
-def _group(name: str, tally: Tally, has_jobs: bool) -> Row:
-    lost = tally.core_hours_failed, tally.gib_hours_failed, tally.gib_hours_unused
-    return [
-        name,
-        *(f"{n:,}" if has_jobs else "" for n in (tally.jobs, tally.failed_jobs)),
-        f"{tally.attempts:,}",
-        "" if has_jobs else f"{tally.outcomes.get(Result.SUCCEEDED, 0):,}",
-        *(show_amount(hours) if hours else "" for hours in lost),
-        ", ".join(f"{cause} {n:,}" for cause, n in tally.causes.items()),
+def _outcomes(noun: str, groups: Iterable[tuple[str, Tally]]) -> Table:
+    rows = [
+        [
+            name,
+            *(f"{n:,}" for n in (tally.jobs, tally.failed_jobs, tally.attempts)),
+            *_hours(tally.cores.wasted, tally.memory.wasted),
+            ", ".join(f"{cause} {n:,}" for cause, n in tally.causes.items()),
+        ]
+        for name, tally in groups
     ]
+    numeric = ["jobs", "failed", "attempts", "wasted core-h", "wasted GiB-h"]
+    optional = ["attempts", "wasted core-h", "failed"]
+    return Table([noun, *numeric, "failed attempts"], rows, numeric, True, optional)
 
 
-def concerns(found: Iterable[Concern]) -> Table:
-    rows = [[f.job, f.tool, clipped(f.text, _MAX_SENTENCE)] for f in found]
-    return Table(["job", "tool", "what"], rows, prose=True, optional=["tool"])
+def _use(noun: str, groups: Iterable[tuple[str, Tally]]) -> Table:
+    rows = []
+    for name, tally in groups:
+        shares = tally.memory.efficiency, tally.cores.efficiency
+        cells = ["" if share is None else percent(share) for share in shares]
+        cells += [show_size(tally.peak(percentile)) for percentile in (50, 95, 100)]
+        if any(cells):
+            rows.append([name, *cells])
+    numeric = ["memory used", "CPU used", "median peak", "95th pct", "largest"]
+    return Table([noun, *numeric], rows, numeric, optional=["95th pct", "median peak"])
+
+
+def _hours(*amounts: float) -> list[str]:
+    return [show_amount(amount) if amount else "" for amount in amounts]
+
+
+def grouping_remarks(summary: Summary) -> Iterator[str]:
+    """Say why a grouping that was asked for is empty, and where names could be read as one."""
+    for key in summary.by:
+        if summary.jobs and not any(summary.groups[key]):
+            if (label := label_of(key)) is None:
+                yield f"--by {key}: the records give no job's {key}."
+            else:
+                known = [*sorted(summary.label_keys), "tool", "destination", "node", "day", "week"]
+                yield f"--by: no job has the label {quoted(label)}. {suggestion(label, known)}"
+
+
+def names_hint(summary: Summary) -> str | None:
+    patterns = Counter(map(without_numbers, summary.groups["tool"]))
+    for pattern, count in patterns.most_common(1):
+        if count >= _MIN_NUMBERED_NAMES:
+            return f"{count:,} names match {pattern}. To read them as one: --group-names auto"
+    return None
+
+
+def concerns(noun: str, found: Iterable[Concern]) -> Table:
+    rows = [[it.name, it.tool, clipped(it.text, _MAX_SENTENCE)] for it in found]
+    return Table([noun, "tool", "what"], rows, prose=True, optional=["tool"])
 
 
 def fates(jobs: Sequence[Job], *, timed: bool = False) -> Table:
@@ -148,57 +201,9 @@ def fates(jobs: Sequence[Job], *, timed: bool = False) -> Table:
     return Table(heads, rows, prose=True, optional=["tool", "last entry"])
 
 
-def named_jobs(summary: Summary, *, secrets: bool) -> tuple[str, list[Job]]:
+def named_jobs(summary: Summary, most_failed: int) -> tuple[str, Table]:
     """Return a title and the jobs to name: all if they are few, or else the latest to fail."""
-    few = summary.latest.offered == summary.total.jobs
-    logs = (summary.latest if few else summary.latest_failed).logs(secrets=secrets)
-    return "Jobs" if few else "Latest failed jobs", [log.job for log in logs]
-
-
-def summary_to_json(summary: Summary, *, secrets: bool = False) -> Json:
-    measured = summary.measured
-    return {
-        "jobs": summary.total.jobs,
-        "phases": dict(summary.phases),
-        "first_at": iso(summary.first_at),
-        "last_at": iso(summary.last_at),
-        **_tally(summary.total, measured),
-        "inferred": summary.inferred,
-        "by_cause": {cause: _tally(t, measured) for cause, t in summary.by_cause.ranked()},
-        **{f"by_{noun}": _groups(noun, groups, measured) for noun, groups in _groupings(summary)},
-        "needs_a_look": {
-            kind.key: {
-                "jobs": kind.jobs,
-                "worst": [
-                    {"job": f.job, "tool": f.tool or None, "text": f.text} for f in kind.worst
-                ],
-            }
-            for kind in summary.concerns.kinds(summary.now, secrets=secrets)
-        },
-    }
-
-
-def _groups(noun: str, groups: Groups, measured: Mapping[str, int]) -> list[Json]:
-    named: list[tuple[str | None, Tally]] = [*groups.ranked()]
-    if groups.others.attempts or groups.others.jobs:
-        named.append((None, groups.others))
-    return [
-        {noun: name}
-        | ({"jobs": tally.jobs, "failed_jobs": tally.failed_jobs} if noun == "tool" else {})
-        | _tally(tally, measured)
-        for name, tally in named
-    ]
-
-
-def _tally(tally: Tally, measured: Mapping[str, int]) -> Json:
-    needs = {
-        **dict.fromkeys(["core_hours", "core_hours_failed"], "cores"),
-        "core_hours_unused": "cpu_time",
-        **dict.fromkeys(["gib_hours", "gib_hours_failed"], "memory"),
-        "gib_hours_unused": "peak",
-    }
-    outcomes = {name: n for name in (*Result, *Cause) if (n := tally.outcomes.get(name))}
-    return {"attempts": tally.attempts, "outcomes": outcomes} | {
-        key: round(getattr(tally, key), 6) if measured[need] else None
-        for key, need in needs.items()
-    }
+    if summary.first.offered == summary.jobs:
+        return "Jobs", fates([log.job for log in summary.first.logs(summary.read)])
+    logs = summary.latest_failed.logs(summary.read, most_failed)
+    return "Latest failed jobs", fates([log.job for log in logs])

@@ -75,16 +75,15 @@ class Terminal(Console):
         the rest fit. With *prose*, the last may wrap.
         """
         columns = {
-            name: [_text(name, "dim"), *(_text(row[n]) for row in rows)]
+            n: [_text(name, "dim"), *(_text(row[n]) for row in rows)]
             for n, name in enumerate(header)
             if any(row[n] for row in rows)
         }
         if not columns:
             return
-        prose = prose and header[-1] in columns
-        widths = {name: max(cell.cell_len for cell in cells) for name, cells in columns.items()}
-        first, last = next(iter(columns)), next(reversed(columns))
-        if prose:
+        widths = {n: max(cell.cell_len for cell in cells) for n, cells in columns.items()}
+        first, last = min(columns), max(columns)
+        if prose := prose and last == len(header) - 1:
             widths[last] = min(widths[last], _MIN_LAST_COLUMN, self.width * 2 // 5)
 
         def fits() -> bool:
@@ -93,31 +92,32 @@ class Terminal(Console):
         if not fits():  # a long name gets a line of its own
             sizes = (cell.cell_len for cell in columns[first])
             widths[first] = max((n for n in sizes if n <= self.width * 0.4), default=0)
-        for name in optional:
-            if name in widths and not fits():
-                del widths[name], columns[name]
+        # The first column is the user's to name, so it may have the name of another.
+        number = {name: n for n, name in enumerate(header)}
+        for n in map(number.get, optional):
+            if n in widths and not fits():
+                del widths[n], columns[n]
         lines = list(zip(*columns.values(), strict=True))
         if fits():
+            aligned = {n for name, n in number.items() if name in right}
             for cells in lines:
-                self._row(cells, widths, right, indent)
+                self._row(cells, widths, aligned, indent)
         else:
-            self._paragraphs(list(columns), lines[1:], indent, prose)
+            self._paragraphs([header[n] for n in columns], lines[1:], indent, prose)
 
     def _row(
-        self, cells: Sequence[Text], widths: Mapping[str, int], right: Collection[str], indent: int
+        self, cells: Sequence[Text], widths: Mapping[int, int], right: Collection[int], indent: int
     ) -> None:
         lead: list[Cell] = [" " * indent]
-        for count, (cell, (name, width)) in enumerate(zip(cells, widths.items(), strict=True), 1):
+        for count, (cell, (n, width)) in enumerate(zip(cells, widths.items(), strict=True), 1):
             padding = " " * (width - cell.cell_len)
             if count == len(cells):
-                self.say(cell, lead=Text.assemble(*lead, padding if name in right else ""))
+                self.say(cell, lead=Text.assemble(*lead, padding if n in right else ""))
             elif cell.cell_len > width:
                 self.say(cell, lead=Text.assemble(*lead))
                 lead.append(" " * (width + _GAP))
             else:
-                lead += (
-                    [padding, cell, " " * _GAP] if name in right else [cell, padding + " " * _GAP]
-                )
+                lead += [padding, cell, " " * _GAP] if n in right else [cell, padding + " " * _GAP]
 
     def _paragraphs(
         self, names: Sequence[str], rows: Sequence[Sequence[Text]], indent: int, prose: bool

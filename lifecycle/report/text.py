@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta
 
+from lifecycle.analysis.local_time import local
 from lifecycle.core.escaping import escaped
 
 
@@ -18,13 +19,6 @@ def clipped(text: str, most: int) -> str:
 def json_line(value: object) -> str:
     """Return one line of JSON Lines. It is ASCII, so it too is harmless in a terminal."""
     return json.dumps(value, allow_nan=False) + "\n"
-
-
-def local(at: datetime) -> datetime:
-    try:
-        return at.astimezone()
-    except (OverflowError, ValueError, OSError):  # at either end of the calendar
-        return at
 
 
 def show_time(at: datetime) -> str:
@@ -49,3 +43,12 @@ def show_amount(amount: float) -> str:
         return "<0.01"
     digits = 0 if amount >= 100 or amount == 0 else 1 if amount >= 1 else 2
     return f"{amount:,.{digits}f}"
+
+
+def show_size(size: int | None) -> str:
+    """Spell a measured amount of memory, to three figures."""
+    if size is None:
+        return ""
+    power = max(size.bit_length() - 1, 0) // 10
+    amount, unit = size / 1_024**power, ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")[power]
+    return f"{amount:.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"

@@ -4,6 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from lifecycle.analysis.efficiency import (
+    cpu_efficiency,
+    memory_efficiency,
+    peak_tells_little,
+    percent,
+)
 from lifecycle.analysis.explain import is_inferred, listed, owed_words
 from lifecycle.analysis.explain_amounts import jumps
 from lifecycle.analysis.explain_story import Line, Tone
@@ -76,6 +82,23 @@ def outcome(job: Job, attempt: Attempt) -> str:
     if attempt.outcome is None:
         return "not recorded" if attempt.closed else f"({job.phase})"
     return f"{attempt.outcome} (inferred)" if is_inferred(attempt) else attempt.outcome
+
+
+def efficiency(job: Job) -> str | None:
+    """Say how much the last attempt that ended used of what it was given."""
+    if (attempt := next((a for a in reversed(job.attempts) if a.ending), None)) is None:
+        return None
+    given, ran, parts = attempt.resources, attempt.time_run, []
+    if (memory := memory_efficiency(attempt)) is not None:
+        parts.append(f"{percent(memory)} of its {given.memory}")
+    if (cpu := cpu_efficiency(attempt)) is not None:
+        parts.append(f"{percent(cpu)} of its {counted(given.cores or 0, 'core')}")
+    if ran is not None and given.walltime:
+        parts.append(f"{percent(ran / given.walltime)} of its {show(given.walltime)}")
+    words = f"attempt {attempt.number} used {listed(parts)}"
+    if peak_tells_little(attempt):
+        words += "; a peak at the request may be file cache, and tells little of the need"
+    return words if parts else None
 
 
 def restart(line: Line) -> str:

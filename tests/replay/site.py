@@ -61,7 +61,8 @@ class Site:
 
 def escalating(site, job="align"):
     """Out of memory twice, with a restart and a late fact on the way."""
-    site.create(job, tool="bwa", cores=4, command=["./align.sh", "sample 7.fq"])
+    command = ["./align.sh", "sample 7.fq"]
+    site.create(job, tool="bwa", cores=4, command=command, directory="/data/run7")
     site.attempt(
         job,
         events.OutOfMemory,

@@ -32,7 +32,6 @@ def test_a_row_has_what_each_attempt_was_given_and_used(site):
         cores=4,
         gpus=None,
         peak_bytes=6 * GIB,
-        peak_doubtful=False,
         cpu_seconds=None,
         queued_seconds=60,
         run_seconds=150,

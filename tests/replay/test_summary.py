@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle import Destination, Policy, events
-from lifecycle.analysis.summary import concerns, totals
+from lifecycle.analysis.summary import Summary, groups, needs_a_look, requests, timeline
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
 from lifecycle.core.log import Log
@@ -37,7 +37,8 @@ def looks(run, kind, *arguments):
 def test_outcomes_and_causes_by_tool_destination_and_node(run, store):
     total = summarised(run, store)
     assert total["phases"] == {"succeeded": 1, "failed": 3, "blocked": 1, "backoff": 1}
-    bwa, spot, n1 = (total[key][0] for key in ("by_tool", "by_destination", "by_node"))
+    assert [tool["tool"] for tool in total["by_tool"]][:3] == ["hifiasm", "bwa", "alphafold"]
+    bwa, spot, n1 = total["by_tool"][1], total["by_destination"][1], total["by_node"][0]
     assert (bwa["tool"], bwa["jobs"], bwa["failed_jobs"]) == ("bwa", 2, 1)
     assert bwa["outcomes"] == {"succeeded": 1, "oom": 2, "preempted": 4}
     assert (spot["destination"], spot["attempts"]) == ("spot", 7)
@@ -198,9 +199,10 @@ def troubled(number):
 
 
 def test_memory_does_not_grow_with_the_number_of_jobs(monkeypatch):
-    monkeypatch.setattr(totals, "MAX_GROUPS", 50)
-    monkeypatch.setattr(concerns, "_MAX_TOOLS", 50)
-    total, held = totals.Summary(), []
+    monkeypatch.setattr(groups, "MAX_GROUPS", 50)
+    monkeypatch.setattr(requests, "_MAX_TOOLS", 50)
+    monkeypatch.setattr(timeline, "_MAX_COUNTS", 50)
+    total, held = Summary(), []
     tracemalloc.start()
     try:
         for numbers in (range(300), range(300, 900)):
@@ -210,5 +212,6 @@ def test_memory_does_not_grow_with_the_number_of_jobs(monkeypatch):
     finally:
         tracemalloc.stop()
     assert held[1] - held[0] < 100 * 600  # bytes a job; a tally alone is several hundred
-    assert sum(tally.jobs for tally in total.tools.values()) + total.tools.others.jobs == 900
-    assert [kind.jobs for kind in total.concerns.kinds(total.now)] == [900, 0, 900, 0, 0, 900]
+    assert total.total().jobs == 900
+    found = {kind.key: kind.jobs for kind in needs_a_look(total) if kind.noun == "job"}
+    assert list(found.values()) == [900, 0, 900, 0, 0, 900]

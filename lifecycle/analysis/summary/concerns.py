@@ -2,123 +2,82 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
 from lifecycle.analysis.explain import failure_of, listed, owed_words
-from lifecycle.analysis.explain_amounts import jumps, times
-from lifecycle.analysis.secrets import masked
-from lifecycle.core.attempt import Attempt
+from lifecycle.analysis.explain_amounts import JUMP, JUMP_BY_RULE, jumps, times
+from lifecycle.analysis.summary.requests import FirstRequests
+from lifecycle.analysis.summary.shortlist import KEPT, LogOrId, Reader, Shortlist
+from lifecycle.analysis.summary.tally import CAUSES
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
-from lifecycle.core.rows import waiting_since
+from lifecycle.core.rows import AttemptRow, JobRow, row_of, waiting_since
 from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import by_reason, with_words
 
-KEPT = 100
 LONG_WAIT = timedelta(hours=1)  # for a job that is waiting still
-LONG_QUEUE = timedelta(hours=24)  # for an attempt that has left the queue
-FAR_OFF = 10
-MIN_JOBS_FOR_USUAL = 5
+LONG_QUEUE_SECONDS = 24 * 3_600  # for an attempt that has left the queue
 
-_MAX_TOOLS = 10_000
-_EXAMPLES = 3
-# These strike by chance, so the same request may well do next time.
-_BY_CHANCE = (Cause.PREEMPTED, Cause.NODE_LOST)
+# The other causes strike by chance, so the same request may well do next time.
+_REPEATABLE = CAUSES - {Cause.PREEMPTED, Cause.NODE_LOST}
+_MINUTE_US = 60_000_000
 
 
 class Concern(NamedTuple):
-    job: str
-    tool: str
+    name: str  # of the job, user, tool or node
     text: str
+    tool: str = ""  # of a job
     log: Log | None = None
 
 
 class ConcernKind(NamedTuple):
     key: str
     title: str
-    jobs: int
+    noun: str  # job, user, tool or node
+    found: int
+    jobs: int  # that it is about
     worst: list[Concern]
-
-
-class Shortlist:
-    """The heaviest of the logs offered."""
-
-    def __init__(self, size: int = KEPT) -> None:
-        self.offered = 0
-        self._size = size
-        self._heap: list[tuple[float, int, Log]] = []
-
-    def offer(self, weight: float, log: Log) -> None:
-        self.offered += 1
-        push = heapq.heappush if len(self._heap) < self._size else heapq.heappushpop
-        push(self._heap, (weight, -self.offered, log))
-
-    def logs(self, *, secrets: bool = False) -> list[Log]:
-        return [log if secrets else masked(log) for *_, log in sorted(self._heap, reverse=True)]
-
-
-class _SimilarRequests:
-    """Jobs of one tool whose first requests are within an eighth of each other."""
-
-    __slots__ = ("count", "examples")
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.examples: list[tuple[str, Size]] = []
 
 
 class JobConcerns:
     def __init__(self) -> None:
+        self.requests = FirstRequests()
         self._jumped, self._repeated, self._owing = Shortlist(), Shortlist(), Shortlist()
         self._waiting, self._queued = Shortlist(), Shortlist()
         # What "now" is may be known only at the end, so the waits are counted by their minute.
         self._waits_by_minute: Counter[int] = Counter()
-        self._requests: dict[str, dict[int, _SimilarRequests]] = {}
 
-    def add(self, log: Log) -> None:
-        job = log.job
-        attempts = job.attempts
-        memory = attempts[0].resources.memory if attempts else None
-        if len(attempts) > 1 or memory is not job.created.request.memory:
-            if factors := [jump.factor for jump in jumps(job)]:
-                self._jumped.offer(max(factors), log)
-            if repeats := _repeats(job):
-                self._repeated.offer(len(repeats), log)
-        if job.ledger.open and (owed := job.cleanup_owed):
-            self._owing.offer(len(owed), log)
-        if not job.verdict and job.phase is not Phase.BACKOFF and (since := waiting_since(job)):
-            self._waits_by_minute[int(since.timestamp() // 60)] += 1
-            self._waiting.offer(-since.timestamp(), log)
+    def add(self, row: JobRow, tool: str, job: LogOrId) -> None:
+        attempts = row.attempts
+        memory = attempts[0].memory_bytes if attempts else None
+        if len(attempts) > 1 or memory != row.first_memory_bytes:
+            if factor := _largest_jump(row):
+                self._jumped.offer(factor, job)
+            if repeats := _repeats(attempts):
+                self._repeated.offer(len(repeats), job)
+        if row.cleanup_owed:
+            self._owing.offer(row.cleanup_owed, job)
+        if (since := row.waiting_since_us) is not None and row.phase != Phase.BACKOFF:
+            self._waits_by_minute[since // _MINUTE_US] += 1
+            self._waiting.offer(-since, job)
         for attempt in attempts:
-            if (queued := attempt.time_queued) and queued >= LONG_QUEUE:
-                self._queued.offer(_longest_queued(job)[0].total_seconds(), log)
+            if (attempt.queued_seconds or 0) >= LONG_QUEUE_SECONDS:
+                self._queued.offer(max(a.queued_seconds or 0 for a in attempts), job)
                 break
-        if (memory := memory or job.created.request.memory) and memory.bytes and job.tool:
-            self._note_request(job, memory)
+        if memory := memory or row.first_memory_bytes:
+            self.requests.add(tool, row.id, row.tool, memory)
 
-    def _note_request(self, job: Job, memory: Size) -> None:
-        if (requests := self._requests.get(job.tool)) is None:
-            if len(self._requests) >= _MAX_TOOLS:
-                return
-            requests = self._requests[job.tool] = {}
-        shift = max(memory.bytes.bit_length() - 4, 0)
-        if (alike := requests.get(rounded := memory.bytes >> shift << shift)) is None:
-            alike = requests[rounded] = _SimilarRequests()
-        alike.count += 1
-        if alike.count <= _EXAMPLES:
-            alike.examples.append((job.id, memory))
-
-    def kinds(self, now: datetime | None, *, secrets: bool = False) -> list[ConcernKind]:
-        """Return each kind of concern, whether or not any job has it."""
+    def kinds(self, now: datetime | None, read: Reader, most: int = KEPT) -> list[ConcernKind]:
+        """Return each kind, whether or not any job is of it, with its *most* worst jobs."""
 
         def kind(key: str, title: str, kept: Shortlist, say: Callable[[Job], str]) -> ConcernKind:
-            logs = kept.logs(secrets=secrets)
-            worst = [Concern(log.job.id, log.job.tool, say(log.job), log) for log in logs]
-            return ConcernKind(key, title, kept.offered, worst)
+            logs = kept.logs(read, most)
+            worst = [Concern(log.job.id, say(log.job), log.job.tool, log) for log in logs]
+            return ConcernKind(key, title, "job", kept.offered, kept.offered, worst)
 
         waiting = kind(
             "waiting", "Blocked or queued for long", self._waiting, lambda job: _wait(job, now)
@@ -127,61 +86,66 @@ class JobConcerns:
         overdue = sum(n for minute, n in self._waits_by_minute.items() if minute <= latest)
         return [
             kind("jumped", "Memory jumped", self._jumped, _jump),
-            self._unusual(),
+            self._unusual(most),
             kind("repeated", "Failed again with the same resources", self._repeated, _repeat),
-            waiting._replace(jobs=overdue, worst=waiting.worst[:overdue]),
+            waiting._replace(found=overdue, jobs=overdue, worst=waiting.worst[:overdue]),
             kind("queued", "Had been queued for long", self._queued, _queue),
             kind("owed", "Clean-up still owed", self._owing, _debts),
         ]
 
-    def _unusual(self) -> ConcernKind:
+    def _unusual(self, most: int) -> ConcernKind:
         jobs, found = 0, []
-        for tool, usual, alike in self._far_off():
-            jobs += alike.count
-            for job, memory in alike.examples:
-                factor = memory.bytes / usual.bytes
+        for usual, similar in self.requests.far_off():
+            jobs += similar.count
+            for job, tool, memory in similar.examples:
+                factor = memory / usual
                 how = times(factor) if factor > 1 else times(1 / factor).replace("x ", "1/")
-                text = f"asked for {memory}, where {usual} is usual ({how})"
-                found.append((max(factor, 1 / factor), Concern(job, tool, text)))
-        worst = heapq.nlargest(KEPT, found, key=lambda item: item[0])
-        return ConcernKind("unusual", "Far off their tool's usual", jobs, [f for _, f in worst])
-
-    def _far_off(self) -> Iterator[tuple[str, Size, _SimilarRequests]]:
-        for tool, requests in self._requests.items():
-            ordered = [requests[rounded] for rounded in sorted(requests)]
-            total, below = sum(alike.count for alike in ordered), 0
-            if total < MIN_JOBS_FOR_USUAL:
-                continue
-            for median in ordered:
-                if (below := below + median.count) * 2 >= total:
-                    break
-            usual = median.examples[0][1]
-            for alike in ordered:
-                if not 1 / FAR_OFF < alike.examples[0][1].bytes / usual.bytes < FAR_OFF:
-                    yield tool, usual, alike
+                text = f"asked for {Size(memory)}, where {Size(usual)} is usual ({how})"
+                found.append((max(factor, 1 / factor), Concern(job, text, tool)))
+        worst = [concern for _, concern in heapq.nlargest(most, found, key=lambda item: item[0])]
+        return ConcernKind("unusual", "Far off their tool's usual", "job", jobs, jobs, worst)
 
 
-def _repeats(job: Job) -> list[tuple[Attempt, Attempt]]:
-    return [pair for pair in pairwise(job.attempts) if _failed_alike(*pair)]
+def _largest_jump(row: JobRow) -> float:
+    before, largest = row.first_memory_bytes, 0.0
+    for attempt in row.attempts:
+        if (memory := attempt.memory_bytes) is None:
+            continue
+        if before and memory / before >= (JUMP_BY_RULE if attempt.memory_by_rule else JUMP):
+            largest = max(largest, memory / before)
+        before = memory
+    return largest
 
 
-def _failed_alike(first: Attempt, second: Attempt) -> bool:
-    cause, given = first.outcome, first.resources
-    if not isinstance(cause, Cause) or cause in _BY_CHANCE or second.outcome is not cause:
+def _repeats(attempts: Sequence[AttemptRow]) -> list[tuple[int, int]]:
+    """Return the numbers of each two attempts in a row that failed in the same way."""
+    return [
+        (first.number, second.number)
+        for first, second in pairwise(attempts)
+        if first.outcome == second.outcome and _failed_alike(first, second)
+    ]
+
+
+def _failed_alike(first: AttemptRow, second: AttemptRow) -> bool:
+    if first.outcome not in _REPEATABLE:
         return False
     # More time is no cure for an OOM, nor more memory for a time-out.
-    if resource := {Cause.OOM: "memory", Cause.WALLTIME: "walltime"}.get(cause):
-        amount = getattr(given, resource)
-        return amount is not None and amount == getattr(second.resources, resource)
-    codes = {attempt.ending and attempt.ending.exit_code for attempt in (first, second)}
-    return len(codes) == 1 and given == second.resources and any(given.amounts())
+    if first.outcome == Cause.OOM:
+        return first.memory_bytes is not None and first.memory_bytes == second.memory_bytes
+    if first.outcome == Cause.WALLTIME:
+        limit = first.walltime_seconds
+        return limit is not None and limit == second.walltime_seconds
+    given, again = ((a.memory_bytes, a.walltime_seconds, a.cores, a.gpus) for a in (first, second))
+    is_known = any(amount is not None for amount in given)
+    return first.exit_code == second.exit_code and given == again and is_known
 
 
 def _repeat(job: Job) -> str:
-    pairs = _repeats(job)
-    alike = [pair for pair in pairs if failure_of(pair[0]) == failure_of(pairs[0][0])]
-    numbers = listed([str(attempt.number) for pair in alike for attempt in pair], 6)
-    return f"in attempts {numbers} {failure_of(pairs[0][0])}"
+    failures = {attempt.number: failure_of(attempt) for attempt in job.attempts}
+    pairs = _repeats(row_of(job).attempts)
+    failure = failures[pairs[0][0]]
+    numbers = [str(number) for pair in pairs if failures[pair[0]] == failure for number in pair]
+    return f"in attempts {listed(numbers, 6)} {failure}"
 
 
 def _jump(job: Job) -> str:
@@ -194,16 +158,12 @@ def _jump(job: Job) -> str:
 def _wait(job: Job, now: datetime | None) -> str:
     since = waiting_since(job)
     span = show(max(now - since, timedelta(0))) if now and since else "long"
-    why = by_reason(job.blocked.reasons) if job.blocked else job.reason
-    return with_words(f"{job.phase} for {span}", why)
-
-
-def _longest_queued(job: Job) -> tuple[timedelta, int]:
-    return max((attempt.time_queued or timedelta(0), attempt.number) for attempt in job.attempts)
+    why = by_reason(job.blocked.reasons) if job.blocked else None
+    return with_words(f"{job.phase} for {span}", why or job.reason)
 
 
 def _queue(job: Job) -> str:
-    span, number = _longest_queued(job)
+    span, number = max((a.time_queued or timedelta(0), a.number) for a in job.attempts)
     return f"attempt {number} was queued for {show(span)}"
 
 

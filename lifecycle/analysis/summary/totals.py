@@ -1,143 +1,155 @@
 """Many jobs added up in one pass, in memory that does not grow with their number."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 
-from lifecycle.analysis.summary.concerns import JobConcerns, Shortlist
-from lifecycle.core.attempt import Attempt
+from lifecycle.analysis.efficiency import is_at_request
+from lifecycle.analysis.names import Names
+from lifecycle.analysis.secrets import masked, masked_label
+from lifecycle.analysis.summary.concerns import JobConcerns
+from lifecycle.analysis.summary.groups import ALWAYS, Groups, label_of, namer
+from lifecycle.analysis.summary.nodes import NodeEvidence
+from lifecycle.analysis.summary.shortlist import LogOrId, Shortlist
+from lifecycle.analysis.summary.tally import CAUSES, SUCCEEDED, Tally, charge, merged
+from lifecycle.analysis.summary.timeline import Timeline
+from lifecycle.core.errors import UnknownJob
 from lifecycle.core.log import Log
-from lifecycle.core.units import GIB
-from lifecycle.core.vocabulary import Cause, Phase, Result
+from lifecycle.core.rows import AttemptRow, JobRow, from_us, row_of
+from lifecycle.core.vocabulary import Phase
 
-# Job names make as many "tools" as there are jobs. Names past this many share one row.
-MAX_GROUPS = 10_000
+_FAILED = Phase.FAILED
+_NAMED = 20
+_MAX_LABEL_KEYS = 100
 
-_LATEST = 20
 
-
-class Tally:
-    """The attempts of some jobs, and what they cost. Hours are of what was asked for."""
-
-    __slots__ = (
-        *("attempts", "jobs", "failed_jobs", "outcomes"),
-        *("core_hours", "core_hours_failed", "core_hours_unused"),
-        *("gib_hours", "gib_hours_failed", "gib_hours_unused"),
-    )
+class Coverage:
+    """How many attempts say enough for each figure."""
 
     def __init__(self) -> None:
-        self.jobs = self.failed_jobs = self.attempts = 0
-        self.outcomes: dict[str, int] = {}
-        self.core_hours = self.core_hours_failed = self.core_hours_unused = 0.0
-        self.gib_hours = self.gib_hours_failed = self.gib_hours_unused = 0.0
+        self.time = self.cores = self.memory = 0
+        self.cpu_time = self.peak = self.peak_at_request = 0  # of successes
+        self.inferred = 0  # of failures, whose cause nobody reported
 
-    @property
-    def causes(self) -> dict[str, int]:
-        """Return the failed attempts by cause, the commonest first."""
-        by_count = sorted(self.outcomes.items(), key=lambda item: -item[1])
-        return {outcome: n for outcome, n in by_count if isinstance(outcome, Cause)}
-
-    @property
-    def failed_attempts(self) -> int:
-        return sum(self.causes.values())
-
-
-class Groups(dict[str, Tally]):
-    """Tallies by name. Each is exact, since a name is admitted when first seen or never."""
-
-    def __init__(self) -> None:
-        self.others = Tally()
-
-    def __missing__(self, name: str) -> Tally:
-        return self.others if len(self) >= MAX_GROUPS else self.setdefault(name, Tally())
-
-    def ranked(self) -> list[tuple[str, Tally]]:
-        """Return the groups with most failed attempts first."""
-        return sorted(self.items(), key=lambda g: (-g[1].failed_attempts, -g[1].attempts, g[0]))
+    def add(self, attempt: AttemptRow) -> None:
+        if attempt.run_seconds is None:
+            return
+        succeeded = attempt.outcome == SUCCEEDED
+        self.time += 1
+        if attempt.cores:
+            self.cores += 1
+            self.cpu_time += succeeded and attempt.cpu_seconds is not None
+        if attempt.memory_bytes is not None:
+            self.memory += 1
+            if succeeded and attempt.peak_bytes is not None:
+                self.peak += 1
+                self.peak_at_request += is_at_request(attempt.peak_bytes, attempt.memory_bytes)
 
 
 class Summary:
-    def __init__(self, now: datetime | None = None) -> None:
-        """Waits are measured up to *now*; with none, up to the latest time in the logs."""
-        self.total = Tally()
-        self.phases: Counter[Phase] = Counter()
-        self.tools, self.destinations, self.nodes = Groups(), Groups(), Groups()
-        self.by_cause = Groups()
-        self.inferred = 0
-        # How many attempts say enough for each figure.
-        self.measured: Counter[str] = Counter()
-        self.first_at: datetime | None = None
-        self.last_at: datetime | None = None
-        self.concerns = JobConcerns()
-        self.latest, self.latest_failed = Shortlist(_LATEST), Shortlist(_LATEST)
-        self._now = now
+    def __init__(
+        self,
+        now: datetime | None = None,
+        *,
+        by: Sequence[str] = (),
+        names: Names | None = None,
+        find: Callable[[str], Log] | None = None,
+        secrets: bool = False,
+    ) -> None:
+        """Waits are measured up to *now*; with none, up to the latest time in the logs.
+
+        *find* reads the log of a job that was added as a row alone, should that be shown.
+        """
+        self.by = list(dict.fromkeys(by))
+        self.groups = {key: Groups() for key in (*ALWAYS, *by)}
+        self.causes, self.users = Groups(), Groups()
+        self.phases: defaultdict[str, int] = defaultdict(int)
+        self.label_keys: set[str] = set()
+        self.known = Coverage()
+        self.first_us: int | None = None
+        self.last_us: int | None = None
+        self.concerns, self.nodes, self.failures = JobConcerns(), NodeEvidence(), Timeline()
+        self.first, self.latest_failed = Shortlist(_NAMED), Shortlist(_NAMED)
+        self.worst = Shortlist(_NAMED)  # by the memory that they wasted, then by failed attempts
+        self.jobs = 0
+        self._now, self._find, self._secrets = now, find, secrets
+        self._names = names or None
+        self._tools, self._destinations, self._nodes = (self.groups[key] for key in ALWAYS)
+        self._by_job = [(self.groups[key], namer(key)) for key in self.groups if key not in ALWAYS]
+        if names:
+            self._tools.title = names.title
+        for key, groups in self.groups.items():
+            if not secrets and (label := label_of(key)):
+                groups.title = partial(masked_label, label)
 
     @property
     def now(self) -> datetime | None:
-        return self._now or self.last_at
+        return self._now or (None if self.last_us is None else from_us(self.last_us))
+
+    def total(self) -> Tally:
+        return merged([*self._tools.values(), self._tools.others])
+
+    def read(self, job: LogOrId) -> Log:
+        """Return a shortlisted job's log, fit to be shown."""
+        if isinstance(job, str):
+            if self._find is None:
+                raise UnknownJob(f"there is no log of job {job}")
+            job = self._find(job)
+        return job if self._secrets else masked(job)
 
     def add(self, log: Log) -> None:
-        job = log.job
-        self.phases[job.phase] += 1
-        tool, failed = self.tools[job.tool], job.phase is Phase.FAILED
-        for tally in (self.total, tool):
+        self.add_row(row_of(log.job), log)
+
+    def add_row(self, row: JobRow, log: Log | None = None) -> None:
+        self.jobs += 1
+        self.phases[row.phase] += 1
+        job = log or row.id
+        tool = self._names.key(row.tool) if self._names else row.tool
+        tallies = [self._tools[tool]]
+        if user := row.labels.get("user"):
+            tallies.append(self.users[user])
+        for groups, name_of in self._by_job:
+            tallies.append(groups[name_of(row)])
+            if len(self.label_keys) < _MAX_LABEL_KEYS:
+                self.label_keys.update(row.labels)
+        self._add_attempts(row, job, tallies)
+
+        began, ended = row.created_us, row.updated_us
+        if began is not None and (self.first_us is None or began < self.first_us):
+            self.first_us = began
+        if ended is not None and (self.last_us is None or ended > self.last_us):
+            self.last_us = ended
+        if self.jobs <= _NAMED:
+            self.first.offer(0, job)
+        if row.phase == _FAILED:
+            self.latest_failed.offer(self.jobs if ended is None else ended, job)
+        self.concerns.add(row, tool, job)
+        self.nodes.add(row, tool)
+
+    def _add_attempts(self, row: JobRow, job: LogOrId, of_job: list[Tally]) -> None:
+        touched, wasted, failures = set(of_job), 0.0, 0
+        for attempt in row.attempts:
+            tallies, nodes = of_job.copy(), attempt.nodes
+            if attempt.destination:
+                tallies.append(self._destinations[attempt.destination])
+            if len(nodes) == 1:
+                tallies.append(self._nodes[nodes[0]])
+            elif nodes:
+                touched.update(sharing := [self._nodes[node] for node in nodes])
+                charge(sharing, attempt, 1 / len(nodes))
+            touched.update(tallies)
+            if (cause := attempt.outcome) in CAUSES:
+                failures += 1
+                tallies.append(self.causes[cause])
+                self.failures.add(attempt.ended_us, cause)
+                self.known.inferred += attempt.inferred
+            wasted += charge(tallies, attempt)
+            self.known.add(attempt)
+        failed, retried = row.phase == _FAILED, len(row.attempts) > 1
+        for tally in touched:
             tally.jobs += 1
             tally.failed_jobs += failed
-        for attempt in job.attempts:
-            self._add_attempt(attempt, tool)
-        began, ended = job.created_at or job.updated_at, job.updated_at
-        if began and (self.first_at is None or began < self.first_at):
-            self.first_at = began
-        if ended and (self.last_at is None or ended > self.last_at):
-            self.last_at = ended
-        if self.total.jobs <= _LATEST:
-            self.latest.offer(-self.total.jobs, log)
-        if failed:
-            self.latest_failed.offer(ended.timestamp() if ended else self.total.jobs, log)
-        self.concerns.add(log)
-
-    def _add_attempt(self, attempt: Attempt, tool: Tally) -> None:
-        outcome, ending = attempt.outcome, attempt.ending
-        failed = isinstance(outcome, Cause)
-        shares = [(self.total, 1.0), (tool, 1.0)]
-        if attempt.destination and attempt.destination.id:
-            shares.append((self.destinations[attempt.destination.id], 1.0))
-        for node in attempt.nodes:
-            shares.append((self.nodes[node], 1 / len(attempt.nodes)))
-        if outcome and failed:
-            shares.append((self.by_cause[outcome], 1.0))
-            self.inferred += bool(attempt.classified or (ending and ending.inferred))
-        cores, cores_unused, gib, gib_unused = self._cost(attempt)
-        for tally, share in shares:
-            tally.attempts += 1
-            if outcome:
-                tally.outcomes[outcome] = tally.outcomes.get(outcome, 0) + 1
-            tally.core_hours += cores * share
-            tally.gib_hours += gib * share
-            if failed:
-                tally.core_hours_failed += cores * share
-                tally.gib_hours_failed += gib * share
-            else:
-                tally.core_hours_unused += cores_unused * share
-                tally.gib_hours_unused += gib_unused * share
-
-    def _cost(self, attempt: Attempt) -> tuple[float, float, float, float]:
-        """Return core-hours and GiB-hours, each with the part that a success did not use."""
-        if (ran := attempt.time_run) is None:
-            return 0.0, 0.0, 0.0, 0.0
-        hours, given, measured = ran.total_seconds() / 3_600, attempt.resources, self.measured
-        success = attempt.ending if attempt.outcome is Result.SUCCEEDED else None
-        cores = cores_unused = gib = gib_unused = 0.0
-        measured["time"] += 1
-        if given.cores:
-            measured["cores"] += 1
-            cores = given.cores * hours
-            if success and success.cpu_time is not None:
-                measured["cpu_time"] += 1
-                cores_unused = max(cores - success.cpu_time.total_seconds() / 3_600, 0)
-        if given.memory:
-            measured["memory"] += 1
-            gib = given.memory.bytes / GIB * hours
-            if success and success.peak_memory:
-                measured["peak"] += 1
-                gib_unused = max(gib - success.peak_memory.bytes / GIB * hours, 0)
-        return cores, cores_unused, gib, gib_unused
+            tally.retried_jobs += retried
+        if wasted or failures:
+            self.worst.offer(wasted, job, tiebreak=failures)
