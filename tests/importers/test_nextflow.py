@@ -46,7 +46,8 @@ def test_a_guess_is_marked_with_its_evidence():
 @pytest.mark.parametrize(
     ("code", "outcome"),
     [("-", "unknown"), ("2147483647", "unknown"), ("143", "unknown"), ("140", "walltime"),
-     ("139", "tool_error"), ("0", "tool_error")],
+     ("139", "tool_error"), ("0", "tool_error"), ("50001", "preempted"), ("50002", "node_lost"),
+     ("50005", "walltime"), ("50000", "tool_error")],
 )  # fmt: skip
 def test_with_no_limit_in_the_file_no_timeout_is_made_up(read, code, outcome):
     found = read(trace("name status exit realtime", f"A FAILED {code} 1h"))
@@ -81,6 +82,29 @@ def test_the_attempt_and_the_error_action_are_believed(read):
         (2, "backoff"),
         (1, "failed"),
     ]
+
+
+def test_a_retry_that_nextflow_does_not_count_joins_its_task(read):
+    found = read(
+        trace(
+            "task_id name status exit attempt submit duration error_action",
+            "1 A FAILED - 1 1700000000000 600000 RETRY",
+            "2 A FAILED 137 1 1700000600000 600000 RETRY",
+            "3 A FAILED - 2 1700001200000 600000 RETRY",
+            "4 A COMPLETED 0 2 1700001800000 600000 -",
+            "5 B FAILED - 1 1700000000000 600000 RETRY",
+            "6 B COMPLETED 0 1 1700000001000 600000 -",
+        )
+    )
+    assert list(found.outcomes().values()) == [
+        *(["unknown", "oom", "unknown", "succeeded"], ["unknown"], ["succeeded"])
+    ]
+
+
+def test_a_negative_duration_costs_that_cell(read):
+    found = read(trace("name status exit duration realtime", "A COMPLETED 0 -420 35"))
+    assert found["A"].attempts[0].ending.elapsed == timedelta(milliseconds=35)
+    assert (found["A"].phase, found.not_understood) == ("succeeded", 0)
 
 
 def test_a_resumed_run_adds_only_what_it_ran(read):

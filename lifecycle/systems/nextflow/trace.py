@@ -38,6 +38,15 @@ _LIVE = ("NEW", "SUBMITTED", "RUNNING")
 _STATUSES = (*_LIVE, "COMPLETED", "CACHED", "FAILED", "ABORTED")
 _NO_EXIT = 2**31 - 1
 _SIGKILL, _SIGUSR2, _SIGTERM = 137, 140, 143
+# The exit codes that Google Batch keeps for itself.
+_GOOGLE_BATCH = {
+    50001: (Cause.PREEMPTED, "its spot VM was preempted"),
+    50002: (Cause.NODE_LOST, "its VM stopped reporting"),
+    50003: (Cause.NODE_LOST, "its VM was rebooted"),
+    50004: (Cause.NODE_LOST, "its VM stopped responding"),
+    50005: (Cause.WALLTIME, "it ran over its maximum run time"),
+    50006: (Cause.NODE_LOST, "its VM was recreated"),
+}
 _NEAR_LIMIT = 0.98  # realtime leaves out the start of the job, and is rounded
 _ROUNDING = timedelta(minutes=1)  # of the times for people, from which an end is worked out
 
@@ -198,19 +207,26 @@ def _spelled(name: str) -> str:
 def _tasks(rows: list[_Row]) -> list[list[_Row]]:
     """Join each row to the task that failed first among those that it could be a retry of."""
     tasks: list[list[_Row]] = []
-    failed: dict[int | None, list[tuple[float, int, list[_Row]]]] = {}  # by the attempt to come
+    failed: dict[int | None, list[tuple[float, int, list[_Row]]]] = {}  # by their last attempt
     serial = count()
     for row in rows:
-        waiting = failed.get(row.attempt)
-        if waiting and (row.attempt or _follows(waiting[0][2][-1], row)):
-            task = heappop(waiting)[2]
+        after, again = failed.get(row.attempt and row.attempt - 1), failed.get(row.attempt)
+        if after and (row.attempt or _follows(after[0][2][-1], row)):
+            task = heappop(after)[2]
+        elif again and row.attempt and _keeps_its_attempt(again[0][2][-1], row):
+            task = heappop(again)[2]
         else:
             tasks.append(task := [])
         task.append(row)
         if row.status == "FAILED" and row.action in ("", "RETRY"):
             entry = row.end.timestamp() if row.end else 0.0, next(serial), task
-            heappush(failed.setdefault(row.attempt and row.attempt + 1, []), entry)
+            heappush(failed.setdefault(row.attempt, []), entry)
     return tasks
+
+
+def _keeps_its_attempt(failure: _Row, row: _Row) -> bool:
+    """Nextflow does not count a try that lost its node or found none. Such a try has no exit."""
+    return failure.exit_code is None and _follows(failure, row)
 
 
 def _follows(failure: _Row, row: _Row) -> bool:
@@ -256,6 +272,12 @@ def _ending(row: _Row, number: int) -> e.Ending | None:
     if row.status != "FAILED":
         return e.Exited(ok=None if code == 0 else True, **evidence)
     said = "no exit status" if code is None else f"exit {code}"
+    if code in _GOOGLE_BATCH:
+        cause, meaning = _GOOGLE_BATCH[code]
+        evidence["message"] = f"{said}: {meaning}"
+        if cause is Cause.WALLTIME:
+            return e.WalltimeExceeded(**evidence)
+        return e.Aborted(cause=cause, **evidence)
     limit = row.destination and row.destination.resources.walltime
     killed = code in (None, _SIGKILL, _SIGUSR2, _SIGTERM)
     if killed and limit and row.elapsed and row.elapsed >= limit * _NEAR_LIMIT:
