@@ -23,7 +23,7 @@ from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause, Phase, Preemptible
 from lifecycle.integrations.toil import slurm
 from lifecycle.integrations.toil.endings import ending
-from lifecycle.integrations.toil.requests import changed_requirements, workflow_policy
+from lifecycle.integrations.toil.requests import changed_requirements, grows_memory, workflow_policy
 from lifecycle.integrations.toil.workflow import Workflow
 from lifecycle.runners.attempt_files import attempt_environment
 
@@ -32,6 +32,10 @@ log = logging.getLogger("toil.batchSystems.lifecycle")
 
 _FIRST_HELD_ID = 10**9 + 1  # beyond any id of the wrapped system's
 _ASK_AGAIN = timedelta(seconds=30)  # about a blocked job
+_NO_MEMORY_SENT = (
+    "The policy's rules cannot grow memory: with --slurmAllocateMem=False, Slurm is never asked "
+    "for any. Drop that option, or have the rules name a partition with larger nodes."
+)
 
 
 @define
@@ -58,7 +62,11 @@ class PolicyBatchSystem:
         self._inner = system(config=config, **limits)
         try:
             max_memory = getattr(self._inner, "maxMemory", config.maxMemory)
-            self._workflow = Workflow(config, workflow_policy(config.lifecycle_policy, max_memory))
+            policy = workflow_policy(config.lifecycle_policy, max_memory)
+            if name == "slurm" and not config.slurm_allocate_mem and grows_memory(policy):
+                log.warning(_NO_MEMORY_SENT)
+            walltime = self._inner.first_walltime if name == "slurm" else None
+            self._workflow = Workflow(config, policy, walltime)
         except BaseException:
             self._inner.shutdown()  # or its threads would keep the process alive
             raise

@@ -32,6 +32,11 @@ def workflow_policy(path: str | None, max_memory: float) -> Policy:
     return evolve(policy, limits=limits, destinations=policy.destinations or _BOTH_KINDS)
 
 
+def grows_memory(policy: Policy) -> bool:
+    rules = [*policy.rules, *(rule for it in policy.destinations for rule in it.rules)]
+    return any(rule.memory for rule in rules + [rule for it in policy.tools for rule in it.rules])
+
+
 def request(description: Any, policy: Policy, tool: str) -> dict[str, Any]:
     """Return what to create a job with: its own needs, then the policy's, then Toil's defaults."""
     own, usual = description.requirements, policy.request_for(tool)

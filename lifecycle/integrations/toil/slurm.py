@@ -1,10 +1,13 @@
 """Toil's Slurm system, taught to pass a destination's params on and to keep a job's last state."""
 
 import os
+import shlex
+from argparse import ArgumentParser
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
-from toil.batchSystems.slurm import SlurmBatchSystem
+from toil.batchSystems.slurm import SlurmBatchSystem, parse_slurm_time
 
 from lifecycle.integrations.toil.host import SLURM_STATES
 from lifecycle.systems.slurm.runner.request import arguments, flags_in
@@ -20,13 +23,21 @@ class Environment(dict[str, str]):
 
 
 class Slurm(SlurmBatchSystem):
-    def __init__(self, **limits: Any) -> None:
+    def __init__(self, config: Any, **limits: Any) -> None:
         self.states: dict[str, str | None] = {}  # by Slurm's job id
-        super().__init__(**limits)
+        # Toil would send these in place of every job's walltime, however that had grown.
+        parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("-t", "--time", type=parse_slurm_time, default=config.slurm_time)
+        known, others = parser.parse_known_args(shlex.split(config.slurm_args or ""))
+        self.first_walltime: int | None = known.time
+        config = copy(config)
+        config.slurm_time, config.slurm_args = None, shlex.join(others)
+        super().__init__(config=config, **limits)
 
     class GridEngineThread(SlurmBatchSystem.GridEngineThread):
-        def prepareSubmission(self, *job: Any) -> list[str]:
-            *line, wrap = super().prepareSubmission(*job)
+        def prepareSubmission(self, cpu: int, memory: int, walltime: int, *job: Any) -> list[str]:
+            walltime = walltime or self.boss.first_walltime
+            *line, wrap = super().prepareSubmission(cpu, memory, walltime, *job)
             ours = (each.flags for each in job if isinstance(each, Environment))
             return [*line, *next(ours, ()), wrap]  # of two flags, sbatch takes the later
 

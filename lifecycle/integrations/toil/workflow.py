@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from toil.bus import get_job_kind
@@ -20,7 +21,11 @@ _LOG_TAIL = 4096
 
 
 class Workflow:
-    def __init__(self, config: Any, policy: Policy) -> None:
+    def __init__(self, config: Any, policy: Policy, walltime: int | None) -> None:
+        """*walltime* is what a batch system's option puts in place of each job's own."""
+        self._walltime: dict[str, Any] = (
+            {"walltime": timedelta(seconds=walltime)} if walltime else {}
+        )
         self._policy = policy
         self._current_policy = events.PolicyChanged(policy=policy, who="Toil")
         self._id = config.workflowID
@@ -44,7 +49,7 @@ class Workflow:
             job = self.journal.get(id)
         except UnknownJob:
             tool = get_job_kind(description.get_names())
-            asked = request(description, self._policy, tool)
+            asked = request(description, self._policy, tool) | self._walltime
             labels = {"workflow": self._id}
             return self.journal.create(id, self._policy, tool=tool, labels=labels, **asked)
         if job.cancel and not job.verdict:  # the leader that would have seen it end is gone

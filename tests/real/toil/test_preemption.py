@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from tests.real.hosts import wait_for
 
 SPOT_ONLY = "[destinations.spot]\npreemptible = true\n"
@@ -86,6 +88,18 @@ def test_on_slurm_the_state_gives_the_cause_and_the_destination_the_partition(to
     assert toil.seen("a") == [[200, "200"]]
     assert "job 9002 ended as OUT_OF_MEMORY" in toil.log  # the leader still finds Slurm's files
     assert "job 9001 of the scheduler" in toil.replay("a")
+
+
+@pytest.mark.parametrize("option", ["--slurmTime=1:00:00", "--slurmArgs=--nice -t 60 -A lab"])
+def test_slurms_options_set_the_first_walltime_and_defeat_no_rule_in_silence(toil, slurm, option):
+    submissions = slurm("TIMEOUT")
+    toil.policy += '[[rules]]\ncause = "walltime"\nwalltime = "x2"\n'
+    toil.plan(a={"asks": {"walltime": 60}})
+    assert toil.run(option, "--slurmAllocateMem=False", wraps="slurm") == 0
+    times = [flag for flags in submissions() for flag in flags if flag.startswith(("--time", "-t"))]
+    assert times == ["--time=0:3600", "--time=0:7200"]
+    assert ("--nice -A lab" in " ".join(submissions()[0])) == ("Args" in option)
+    assert toil.log.count("rules cannot grow memory: with --slurmAllocateMem=False") == 1
 
 
 def test_a_job_that_someone_cancels_in_slurm_is_not_run_again(toil, slurm):
