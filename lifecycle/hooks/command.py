@@ -21,11 +21,18 @@ config_option = click.option(
 
 
 @contextmanager
-def serving(config: Path, name: str, deadline: float, *, sweeping: bool) -> Iterator[Node]:
+def serving(
+    config: Path,
+    name: str,
+    deadline: float,
+    *,
+    sweeping: bool,
+    name_of: forward.NameOf | None = None,
+) -> Iterator[Node]:
     node = Node(load_settings(config), name, deadline)
     try:
         yield node
     finally:
         for warning in node.warnings + (forward.last_problems(node.spool) if sweeping else []):
             click.echo(safe(warning), err=True)
-        forward.forward_in_background(node.spool, node.settings.store)
+        forward.forward_in_background(node.spool, node.settings.store, name_of)

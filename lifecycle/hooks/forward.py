@@ -3,17 +3,22 @@
 import fcntl
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from time import monotonic
 
 from lifecycle.core import events as e
+from lifecycle.core.attempt import Attempt
 from lifecycle.core.errors import DamagedLog, InvalidFact, LifecycleError, UnknownJob, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
+from lifecycle.hooks.node import NOT_RERUNNABLE, verdict
 from lifecycle.hooks.spool import JobRecord, Report, Spool
 from lifecycle.journal import Journal
+
+# Asks the scheduler for the name of a job that is new to the store, if no hook was told it.
+NameOf = Callable[[JobRecord], str]
 
 # A forwarder that hangs must not keep the next one out for ever.
 _LIFETIME_SECONDS = 300
@@ -22,7 +27,9 @@ _LOCK_SECONDS = 60
 _RAN_AGAIN = "it ran again, so an epilogue hook or an operator had asked for a rerun"
 
 
-def forward(spool: Spool, store: str, *, wait: bool = True) -> list[str]:
+def forward(
+    spool: Spool, store: str, name_of: NameOf | None = None, *, wait: bool = True
+) -> list[str]:
     """Send all the reports, and return what went wrong. Unless *wait*, yield to another sender."""
     problems: list[str] = []
     failed: set[str] = set()
@@ -34,7 +41,7 @@ def forward(spool: Spool, store: str, *, wait: bool = True) -> list[str]:
             except BlockingIOError:
                 return problems
             try:
-                _send_all(spool, store, failed, problems)
+                _send_all(spool, store, name_of, failed, problems)
             except (LifecycleError, OSError) as error:
                 problems.append(str(error))
                 break
@@ -46,7 +53,7 @@ def forward(spool: Spool, store: str, *, wait: bool = True) -> list[str]:
     return problems
 
 
-def forward_in_background(spool: Spool, store: str) -> None:
+def forward_in_background(spool: Spool, store: str, name_of: NameOf | None) -> None:
     """Forward from a process that outlives the hook, so that no job waits for the store."""
     with suppress(OSError):  # the next hook will try again
         if os.fork():
@@ -61,7 +68,7 @@ def forward_in_background(spool: Spool, store: str) -> None:
                     os.dup2(nowhere, stream)
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(_LIFETIME_SECONDS)
-                forward(spool, store, wait=False)
+                forward(spool, store, name_of, wait=False)
         finally:
             os._exit(0)
 
@@ -85,12 +92,14 @@ def _unsent(spool: Spool, failed: set[str], problems: list[str]) -> Iterator[Job
             problems.append(str(error))
 
 
-def _send_all(spool: Spool, store: str, failed: set[str], problems: list[str]) -> None:
+def _send_all(
+    spool: Spool, store: str, name_of: NameOf | None, failed: set[str], problems: list[str]
+) -> None:
     clock = _Clock()
     with Journal.open(store, writer="hook", clock=clock) as journal:
         for record in _unsent(spool, failed, problems):
             try:
-                waivers = _waivers(journal, _send(journal, clock, record), record)
+                waivers = _waivers(journal, _send(journal, clock, record, name_of), record)
             except (InvalidFact, DamagedLog) as error:
                 failed.add(record.id)
                 problems.append(str(error))
@@ -110,12 +119,12 @@ class _Clock:
         return self.now
 
 
-def _send(journal: Journal, clock: _Clock, record: JobRecord) -> Job:
+def _send(journal: Journal, clock: _Clock, record: JobRecord, name_of: NameOf | None) -> Job:
     try:
         job, unsent = journal.get(record.id), record.reports[record.sent :]
     except UnknownJob:  # it is new, or was archived while this node was away
         clock.now = record.reports[0].at
-        job, unsent = _observe(journal, record), record.reports
+        job, unsent = _observe(journal, record, name_of), record.reports
     if not job.observed:
         raise InvalidFact(
             f"the store governs another job named {quoted(job.id)}. Give the hooks their own store."
@@ -127,11 +136,12 @@ def _send(journal: Journal, clock: _Clock, record: JobRecord) -> Job:
     return job
 
 
-def _observe(journal: Journal, record: JobRecord) -> Job:
+def _observe(journal: Journal, record: JobRecord, name_of: NameOf | None) -> Job:
     events = (report.event for report in record.reports)
     created = next((event for event in events if isinstance(event, e.Created)), e.Created())
+    tool = created.tool or (name_of(record) if name_of else "")
     try:
-        return journal.observe(record.id, tool=created.tool, labels=created.labels)
+        return journal.observe(record.id, tool=tool, labels=created.labels)
     except InvalidFact:  # another node came first, and knew it by another name
         return journal.get(record.id)
 
@@ -146,10 +156,17 @@ def _reconciled(job: Job, report: Report) -> Iterator[e.Event]:
         decided = attempt.retry or (job.verdict and number == latest)
         if attempt.ending if isinstance(event, e.Ending) else decided:
             return
+        if isinstance(event, e.RetryScheduled) and attempt.ending and _was_the_last(attempt):
+            event = verdict(attempt.ending, "it was deleted, since it is not rerunnable")
     # No hook is told that another asked for a rerun. Only the next attempt shows it.
     if job.verdict and number > latest > 0:
         yield _ran_again(job, latest)
     yield _ran_again(job, number) if isinstance(event, e.Verdict) and number < latest else event
+
+
+def _was_the_last(attempt: Attempt) -> bool:
+    params = attempt.destination.params if attempt.destination else {}
+    return attempt.started and NOT_RERUNNABLE.items() <= params.items()
 
 
 def _ran_again(job: Job, number: int) -> e.RetryScheduled:

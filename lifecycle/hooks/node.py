@@ -19,6 +19,9 @@ from lifecycle.hooks import shell
 from lifecycle.hooks.settings import OnFailure, Settings, SetUpEvent
 from lifecycle.hooks.spool import Busy, JobRecord, Spool, Visit
 
+# Among a destination's params, it tells every node that the job ends with this attempt.
+NOT_RERUNNABLE = {"rerunnable": False}
+
 
 class Refusal(NamedTuple):
     """A set-up failed, so the attempt should not run."""

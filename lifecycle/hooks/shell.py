@@ -10,6 +10,12 @@ from typing import NamedTuple
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+# Runs the command beside a watcher, which kills it all if our end of the pipe closes without a
+# word. So a set-up cannot outlive a hook that was killed, and finish after its own clean-up.
+_WATCHED = """exec 3<&0 </dev/null
+( (read -r _ <&3 || kill -KILL 0) & )
+exec /bin/sh -euc "$1" 3<&-"""
+
 _TAIL_BYTES = 300
 _DYING_SECONDS = 1
 
@@ -27,17 +33,22 @@ def run(command: str, variables: Mapping[str, str], deadline: float) -> CommandR
     with open(os.memfd_create("output"), "w+b") as output:
         try:
             process = subprocess.Popen(
-                ["/bin/sh", "-euc", command],
+                ["/bin/sh", "-c", _WATCHED, "sh", command],
                 env={"PATH": PATH, **variables},
                 cwd="/",
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
+                bufsize=0,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
         except OSError as error:
             return CommandResult(f"it could not be started: {error.strerror}")
-        failure = _wait_for(process, seconds)
+        assert process.stdin
+        with process.stdin as watcher:
+            failure = _wait_for(process, seconds)
+            with suppress(BrokenPipeError):
+                watcher.write(b"\n")
         size = os.fstat(output.fileno()).st_size
         tail = os.pread(output.fileno(), _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
     words = " ".join(tail.decode(errors="replace").split())

@@ -69,10 +69,13 @@ def test_a_job_deleted_as_it_waits_to_run_again_is_cancelled(read):
     assert found.outcomes() == {"2.pbs": ["node_lost", "cancelled"]}
 
 
-def test_a_bad_record_costs_its_line(read):
-    found = read(LOG.read_text().replace("Exit_status=-27", "Exit_status=x") + "junk\n")
-    assert (found.not_understood, found["3.pbs"].phase) == (2, "running")
+def test_a_bad_value_costs_that_value_and_a_bad_line_that_line(read):
+    text = LOG.read_text().replace("Exit_status=-27", "Exit_status=x")
+    found = read(text.replace("Resource_List.ncpus=2", "Resource_List.ncpus=two", 3) + "junk\n")
+    assert (found.not_understood, found.outcomes()["3.pbs"]) == (1, ["unknown"])
+    assert found["1.pbs"].attempts[0].resources.memory == Size.parse("4G")
     assert 'Exit_status "x" is not a number' in found.remarks
+    assert 'Resource_List.ncpus "two" is not an amount' in found.remarks
     assert f"line {len(LINES) + 1}: " in found.remarks
 
 
@@ -89,7 +92,60 @@ def test_a_bad_record_costs_its_line(read):
     ],
 )
 def test_exit_statuses(outcome, statuses):
-    assert {pbs.ending(status, attempt=1).outcome for status in statuses} == {outcome}
+    limits = pbs.Limits(memory=Size.parse("1G"))
+    assert {pbs.ending(it, attempt=1, limits=limits).outcome for it in statuses} == {outcome}
+
+
+def test_a_kill_is_no_oom_where_no_memory_was_asked_for():
+    assert {pbs.ending(status, attempt=1).outcome for status in (137, 265)} == {"tool_error"}
+
+
+def torque(status, used="00:10:00", asked="Resource_List.nodes=1:ppn=4 Resource_List.vmem=8gb"):
+    return (
+        "03/02/2026 11:00:00;E;5.head;user=ana account=lab jobname=fold queue=batch "
+        f"start=1772442020 owner=ana@login exec_host=c01/0-3 {asked} "
+        f"Resource_List.walltime=02:00:00 session=41 end=1772449200 Exit_status={status} "
+        f"resources_used.cput=70 resources_used.walltime={used}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "used", "outcome"),
+    [
+        (-10, "00:10:00", "oom"),
+        (-10, "02:00:31", "walltime"),  # up to 4.1, it stood for every limit
+        (-11, "02:00:31", "walltime"),
+        (-12, "00:10:00", "walltime"),
+        (-4, "00:10:00", "node_lost"),
+        (-8, "00:00:00", "aborted"),
+        (-27, "00:10:00", "unknown"),
+    ],
+)
+def test_torque_has_statuses_of_its_own(read, status, used, outcome):
+    job = read(torque(status, used))["5.head"]
+    assert job.attempts[0].outcome == outcome
+    assert job.attempts[0].ending.cpu_time == timedelta(seconds=70)
+    assert job.created.labels == {"user": "ana", "account": "lab"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "gib", "cores", "gpus"),
+    [
+        ("tasks=1:lprocs=4:memory=12GB", 12, 4, None),
+        ("tasks=2:lprocs=4:memory=1gb:allowthreads -L tasks=1:gpus=2:memory=1048576", 3, 9, 2),
+        ("tasks=2:lprocs=all:place=node", None, None, None),
+    ],
+)
+def test_torques_tasks_are_added_up(read, asked, gib, cores, gpus):
+    found = read(torque(0, asked=f"Resource_Request_2.0=-L {asked}"))
+    given = found["5.head"].attempts[0].resources
+    assert (given.memory, given.cores, given.gpus) == (gib and Size(gib << 30), cores, gpus)
+    assert found.remarks == ""
+
+
+def test_a_job_that_traps_a_qdel_and_exits_with_0_is_no_success():
+    ending = pbs.ending(0, attempt=1, deleted_by="ada@login")
+    assert (ending.outcome, ending.inferred) == ("cancelled", True)
 
 
 def test_a_signal_is_told_from_an_exit_code():
@@ -98,7 +154,7 @@ def test_a_signal_is_told_from_an_exit_code():
 
 
 def test_a_requeue_is_no_success():
-    assert pbs.ending(0, attempt=1, requeued=True).outcome == "aborted"
+    assert pbs.ending(0, attempt=1, requeued=True).outcome == "unknown"
 
 
 def test_sizes():

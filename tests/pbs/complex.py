@@ -22,6 +22,8 @@ class Job:
     id: str = "7.server"
     nodes: tuple[str, ...] = ("n1", "n2", "n3")
     attributes: dict = Factory(dict)
+    rerunnable: bool = True
+    discarded: bool = False
     run_version: int = 0
     state: str = "queued"  # or running, or over
     status: int | None = None
@@ -36,13 +38,23 @@ class Job:
 
 
 class Complex:
-    def __init__(self, run_hook):
+    def __init__(self, run_hook, home):
         self._run_hook = run_hook
-        self.alarm = 600  # tests must not depend on the machine's speed
+        self._home = home
+        self.set_alarm(600)  # tests must not depend on the machine's speed
+        self.reachable = True  # whether the server answers a hook
         self.other_hooks = {}  # the next answer of a later hook, by node and event
         self.fired = defaultdict(list)
         self.log = defaultdict(list)
         self.listed = defaultdict(set)
+
+    def set_alarm(self, seconds):
+        hooks = self._home / "mom_priv/hooks"
+        hooks.mkdir(parents=True, exist_ok=True)
+        (hooks / "lifecycle.HK").write_text(f"hook_name=lifecycle\nalarm={seconds}\n")
+
+    def run_hook(self, given):
+        return self._run_hook({"home": str(self._home), **given})
 
     def fire(self, node, event, job, status=None, run_version=None):
         attributes = {
@@ -51,15 +63,14 @@ class Complex:
             "Job_Name": "wrf",
             "euser": "alice",
             "queue": "workq",
-            "exec_host": "+".join(f"{name}/0*4" for name in job.nodes),
-            "Rerunable": True,
+            "exec_host2": "+".join(f"{name}:15002/0*4" for name in job.nodes),
             "Exit_status": status,
             "Resource_List": {"mem": "6gb", "walltime": "01:00:00", "ncpus": 12},
             **job.attributes,
         }
         self.fired[node].append(event)
         described = {"id": job.id, "primary": node == job.primary, "attributes": attributes}
-        answer = self._run(node, f"execjob_{event}", job=described)
+        answer = self._run(node, f"execjob_{event}", job=described, server=self._known(job))
         return answer if "rejected" in answer else self.other_hooks.pop((node, event), answer)
 
     def periodic(self, *nodes):
@@ -73,7 +84,7 @@ class Complex:
         """Send the job to its nodes. A *broken* one fails at something of its own after begin."""
         assert job.state == "queued"
         job.run_version += 1
-        job.status = None
+        job.status, job.discarded = None, False
         self.fired.clear()
         if "rejected" in (answer := self._begin(job.primary, job)):
             job.state = "over" if answer.get("delete") else "queued"
@@ -134,8 +145,20 @@ class Complex:
         self._leave(job.primary, "end", job, -4)
         self._decide(job, -4)
 
+    def discard(self, job, then, hooks):
+        """The server gives the job up, and only then reaches the primary, which fires *hooks*."""
+        job.state, job.discarded = then, True
+        for event, status in hooks:
+            self.fire(job.primary, event, job, status)
+        self.listed[job.primary].discard(job.id)
+
+    def _known(self, job):
+        known = {"Rerunable": int(job.rerunnable), "run_version": job.run_version}
+        known["exec_host"] = None if job.discarded else f"{job.primary}/0*4"
+        return ({} if job.state == "over" else {job.id: known}) if self.reachable else None
+
     def _run(self, node, event, **more):
-        answer = self._run_hook({"node": node, "event": event, "alarm": self.alarm, **more})
+        answer = self.run_hook({"node": node, "event": event, **more})
         self.log[node] += answer["log"]
         return answer
 
@@ -158,8 +181,8 @@ class Complex:
         return [node for node in job.sisters if job.id in self.listed[node]]
 
     def _decide(self, job, status):
-        rerunnable = job.attributes.get("Rerunable", True)
-        job.state = "queued" if status in _RETRIED or (status in _RERUN and rerunnable) else "over"
+        again = status in _RETRIED or (status in _RERUN and job.rerunnable)
+        job.state = "queued" if again else "over"
         job.status = status
 
 

@@ -26,7 +26,7 @@ class Site:
         (root / "held").mkdir()
         self.declare(scratch={}, licence={"at": "prologue"}, socket={"at": "launch"})
         self.script = invoke("script", "--config", self.config).stdout
-        self.pbs = Complex(self._run_hook)
+        self.pbs = Complex(self._run_hook, root / "pbs")
 
     def declare(self, settings=(), **pairs):
         """Write the site's file. Unless it says otherwise, a pair makes and removes a file."""

@@ -1,9 +1,11 @@
 """Every row of OpenPBS's order of hooks, for the primary n1 and the sisters n2 and n3."""
 
+import time
 from typing import NamedTuple
 
 import pytest
 
+from lifecycle.hooks.node import Node
 from tests.pbs.complex import DELETE, RAISE, REJECT, RERUN
 from tests.pbs.site import NODES
 
@@ -152,10 +154,11 @@ def test_all_is_cleaned_up_once_and_the_fate_is_told(site, job, row):
 
 @pytest.mark.parametrize("name", ["qrerun", "a sister is lost", "the primary is lost"])
 def test_a_job_that_is_not_rerunnable_is_deleted_instead(site, job, name):
-    job.attributes["Rerunable"] = False
+    job.rerunnable = False
     ROWS[name].play(site.pbs, job)
     assert job.state == "over"
-    assert "failed: PBS deleted it, since it is not rerunnable" in site.headline()
+    assert site.job().phase == "failed"
+    assert "since it is not rerunnable" in site.headline()
 
 
 @pytest.mark.parametrize(
@@ -188,6 +191,96 @@ def test_the_epilogue_may_ask_for_a_rerun(site, job):
     assert (job.state, site.job().phase) == ("over", "succeeded")
 
 
+@pytest.mark.parametrize("server", ["says no", "is away"])
+def test_no_job_is_rerun_unless_the_server_says_that_it_may_be(site, job, server):
+    site.declare({"rerun_if": "true"})
+    job.rerunnable, site.pbs.reachable = False, server == "says no"
+    site.pbs.start(job)
+    site.pbs.finish(job, 85)
+    assert (job.state, site.job().phase) == ("over", "failed")
+    assert ("rerun_if is not used" in str(site.pbs.log["n1"])) == (server == "is away")
+
+
+def test_a_server_that_hangs_holds_up_no_job(site, job):
+    site.pbs.set_alarm(11)
+    described = {"id": job.id, "primary": True, "attributes": {}}
+    given = {"node": "n1", "event": "execjob_begin", "job": described}
+    assert "rejected" not in site.pbs.run_hook(given | {"server": {}, "server_delay": 600})
+
+
+@pytest.mark.parametrize("alarm", [None, 10, 120])
+def test_the_commands_get_three_quarters_of_the_alarm(site, job, monkeypatch, alarm):
+    site.declare(scratch={})
+    site.pbs.set_alarm(alarm) if alarm else (site.root / "pbs/mom_priv/hooks/lifecycle.HK").unlink()
+    monkeypatch.setattr(time, "monotonic", lambda: 1e12)
+    deadlines = []
+    monkeypatch.setattr(Node, "set_up", lambda node, *_: deadlines.append(node.deadline - 1e12))
+    site.pbs.fire("n2", "begin", job)
+    assert deadlines == [(alarm or 30) * 0.75]
+
+
+DISCARDS = {
+    "the epilogue first": [("epilogue", 265), ("end", 0)],
+    "the end first": [("end", 0), ("epilogue", 265)],
+    "both killed": [("epilogue", 265), ("end", 265)],
+    "a MoM that is back with -p": [("epilogue", 0), ("end", 0)],
+}
+
+
+@pytest.mark.parametrize("hooks", DISCARDS.values(), ids=DISCARDS)
+@pytest.mark.parametrize(
+    ("then", "rerunnable", "outcome", "phase"),
+    [
+        ("queued", True, "node_lost", "backoff"),
+        ("over", True, "cancelled", "cancelled"),
+        ("over", False, "node_lost", "failed"),
+    ],
+)
+def test_a_job_that_the_server_discarded(site, job, hooks, then, rerunnable, outcome, phase):
+    site.declare({"rerun_if": f"touch {site.root}/asked"})
+    job.nodes, job.rerunnable = ("n1",), rerunnable
+    site.pbs.start(job)
+    site.pbs.discard(job, then, hooks)
+    [attempt] = site.job().attempts
+    assert (attempt.outcome, attempt.ending.inferred, site.job().phase) == (outcome, True, phase)
+    assert not (site.root / "asked").exists()
+
+
+@pytest.mark.parametrize("hooks", [[("end", 0)], [("epilogue", 0), ("end", 0)]])
+def test_a_restarted_moms_0_is_no_success_unless_the_server_agrees(site, job, hooks):
+    job.nodes = ("n1",)
+    site.pbs.start(job)
+    site.pbs.start_up("n1")
+    site.pbs.reachable = False
+    site.pbs.discard(job, "queued", hooks)
+    site.pbs.periodic("n1")
+    assert (site.job().attempts[0].outcome, site.held()) == ("unknown", {})
+
+
+@pytest.mark.parametrize(("order", "outcome"), [("n2 n1", "oom"), ("n1 n2", "unknown")])
+def test_a_sister_over_its_memory_is_no_error_of_the_tool(site, job, order, outcome):
+    site.pbs.start(job)
+    for node in order.split():
+        for event in ("epilogue", "end"):
+            site.pbs.fire(node, event, job, {"n1": 271, "n2": -27}[node])
+    assert (site.job().phase, site.job().attempts[0].outcome) == ("failed", outcome)
+
+
+def test_a_job_that_pbs_holds_after_21_runs_says_so_and_goes_on_when_released(site, job, cli):
+    site.declare(scratch={"set_up": "false"})
+    job.run_version = 20
+    site.pbs.start(job)
+    assert "Release it with qrls -h s" in " ".join(
+        cli("status", "--store", site.store).stdout.split()
+    )
+    site.declare()
+    site.pbs.start(job)
+    site.pbs.finish(job)
+    assert [(it.number, it.outcome) for it in site.job().attempts] == [
+        *((21, "aborted"), (22, "succeeded"))
+    ]
+
+
 def test_a_deleted_job_is_not_rerun(site, job):
     site.declare({"rerun_if": "true"})
     site.pbs.start(job)
@@ -208,10 +301,11 @@ def test_another_hooks_rerun_shows_when_the_job_runs_again(site, job):
     ("status", "outcome"), [(-27, "oom"), (-29, "walltime"), (265, "oom"), (-1, "aborted")]
 )
 def test_the_ending_has_its_cause_and_evidence(site, job, status, outcome):
+    job.nodes = ("n1",)
     site.pbs.start(job)
     job.attributes["resources_used"] = {"mem": "5gb", "walltime": "00:10:00", "cput": "01:00:00"}
     site.pbs.finish(job, status)
     [attempt] = site.job().attempts
-    assert (site.job().phase, attempt.outcome, attempt.nodes) == ("failed", outcome, NODES)
+    assert (site.job().phase, attempt.outcome, attempt.nodes) == ("failed", outcome, ("n1",))
     assert (str(attempt.resources.memory), str(attempt.ending.peak_memory)) == ("6 GiB", "5 GiB")
     assert (site.job().tool, site.job().created.labels) == ("wrf", {"user": "alice"})

@@ -253,9 +253,9 @@ def test_a_job_that_began_before_the_hook_was_installed_is_reported(site, job):
 
 def test_a_command_that_hangs_is_killed_before_the_alarm(site):
     site.declare(scratch={"set_up": f"{site.set_up('scratch')}; sleep 600"})
-    site.pbs.alarm = 2
+    site.pbs.set_alarm(2)
     site.pbs.start(Job(nodes=("n1",)))
     assert "the hook's time ran out" in site.headline() or "no time left" in site.headline()
-    site.pbs.alarm = 600
+    site.pbs.set_alarm(600)
     site.pbs.periodic("n1")
     assert (site.held(), site.owed()) == ({}, [])

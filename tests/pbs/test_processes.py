@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from lifecycle import UnknownJob
@@ -53,7 +54,7 @@ def install(site, python=sys.executable):
             os.killpg(process.pid, signal.SIGKILL)  # as a MoM does after every hook
         return json.loads(output)
 
-    site.pbs = Complex(run_hook)
+    site.pbs = Complex(run_hook, site.root / "pbs")
 
 
 def wait_for(condition):
@@ -75,7 +76,7 @@ def test_the_script_has_only_python_3_6s_syntax_and_modules(site):
     tree = ast.parse(site.script, feature_version=(3, 6))
     nodes = list(ast.walk(tree))
     imported = {alias.name for it in nodes if isinstance(it, ast.Import) for alias in it.names}
-    assert imported == {"json", "pbs", "subprocess", "time"}
+    assert imported == {"json", "os", "pbs", "signal", "subprocess", "time"}
     assert not any(isinstance(it, ast.ImportFrom | ast.Assert) for it in nodes)
     used = {
         f"{it.value.id}.{it.attr}"
@@ -84,6 +85,8 @@ def test_the_script_has_only_python_3_6s_syntax_and_modules(site):
     }
     assert used == {
         *("json.dumps", "json.loads", "time.monotonic"),
+        *("os._exit", "os.close", "os.fork", "os.path", "os.pipe", "os.waitpid", "os.write"),
+        *("signal.SIGALRM", "signal.SIG_DFL", "signal.alarm", "signal.signal"),
         *("subprocess.PIPE", "subprocess.Popen", "subprocess.TimeoutExpired"),
     }
     assert site.script.isascii()
@@ -141,8 +144,22 @@ def test_a_hook_that_is_killed_in_a_set_up_leaves_the_debt(site):
     assert site.job().ledger.acquired == 1
 
 
+def test_a_set_up_does_not_outlive_a_hook_that_is_killed(site):
+    site.declare(scratch={"set_up": f"sleep 600 & echo $! >{site.root}/pid; kill -9 $PPID; wait"})
+    install(site)
+    site.pbs.start(Job(nodes=("n1",)))
+    pid = int((site.root / "pid").read_text())
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        return True
+
+    wait_for(has_ended)
+
+
 def test_a_command_that_never_answers_is_given_up_before_the_alarm(site):
     install(site)
     site.script = site.script.replace("COMMAND = [", "COMMAND = ['/bin/sleep', '600'] or [")
-    site.pbs.alarm = 1
+    site.pbs.set_alarm(1)
     assert "did not answer" in site.pbs.fire("n1", "begin", Job())["rejected"]

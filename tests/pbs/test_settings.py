@@ -9,6 +9,7 @@ from attrs import fields
 from lifecycle import PolicyError
 from lifecycle.hooks.settings import Pair, Settings, load_settings
 from tests.pbs.complex import REJECT
+from tests.pbs.site import invoke
 
 PAGE = (Path(__file__).parents[2] / "docs/pbs.md").read_text()
 EXAMPLE = re.search(r"(?s)```toml\n(.*?)```", PAGE)[1]
@@ -43,6 +44,12 @@ def test_a_mistake_is_named(tmp_path, old, new, says):
     with pytest.raises(PolicyError, match=r"hooks\.toml: ") as error:
         loaded(tmp_path, EXAMPLE.replace(old, new, 1))
     assert says in str(error.value)
+
+
+def test_the_script_is_made_on_a_server_that_has_no_such_file(tmp_path):
+    result = invoke("script", "--config", tmp_path / "hooks.toml")
+    assert (result.exit_code, f"--config={tmp_path}/hooks.toml" in result.stdout) == (0, True)
+    assert "was not checked" in result.stderr
 
 
 def test_the_page_has_every_key():

@@ -53,6 +53,12 @@ def test_a_failed_query_ends_nothing(site, slurmd, squeue):
     assert (len(site.held()), site.job("41.lab").phase) == (1, "running")
 
 
+def test_the_job_has_its_name_although_no_prolog_is_told_it(site, slurmd):
+    slurmd.lists("RUNNING")
+    slurmd.runs("prolog")
+    assert site.job("41.lab").tool == "wrf"
+
+
 def test_a_reboot_needs_no_controller(site, slurmd, reboot):
     slurmd.runs("prolog")
     slurmd.answers(squeue=DOWN)

@@ -6,7 +6,7 @@ The type of a record, and not its exit status, says whether the job goes on.
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, TypeVar
@@ -20,7 +20,7 @@ from lifecycle.core.values import EMPTY, FrozenMap
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause
 from lifecycle.importers.history import At, History, Run, labelled, place
 from lifecycle.importers.inputs import Input
-from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
+from lifecycle.importers.remarks import BadCell, NotUnderstood, Remarks, bad
 from lifecycle.importers.times import moment
 from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs import statuses as pbs
@@ -33,10 +33,15 @@ _RECORD = re.compile(
 )
 _PAIR = re.compile(r"""(?<!\S)([\w.]++)=("[^"]*+"|'[^']*+'|\S*+)""")
 _NAME = re.compile(r"(?<!\S)jobname=(.*?)(?: [\w.]++=|$)")  # it is never quoted
+_TASKS = re.compile(r"(?<!\S)(?:Resource_Request_2\.0=)?-L ?(tasks=\S++)")
 _OF_JOBS = "QSREDA"
 _OTHERS = "CTzraMsuceLUYBFKkPpG"  # checkpoints, moves, licences, reservations, provisioning
 _LABELS = ("user", "group", "account")
 _ASKED = ("mem", "vmem", "pmem", "pvmem", "walltime", "ncpus", "procs", "ngpus", "select", "nodes")
+
+_TORQUE_KEYS = {"owner", "total_execution_slots", "Resource_List.neednodes"}
+_A_DURATION = "a duration like 02:03:04"
+_NO_END = "no start or end is recorded, as for a job that PBS holds or a routing queue drops"
 
 
 class _Record(NamedTuple):
@@ -54,6 +59,8 @@ class _Record(NamedTuple):
     peak: Size | None = None
     elapsed: timedelta | None = None
     cpu_time: timedelta | None = None
+    cpu_limit: timedelta | None = None
+    torque: bool = False
 
 
 class Pbs:
@@ -74,7 +81,7 @@ class Pbs:
             if not line.strip():
                 continue
             try:
-                id, record = _parse(line)
+                id, record = _parse(line, partial(remarks.leave_out, number))
             except NotUnderstood as fault:
                 remarks.pass_over(number, fault)
                 continue
@@ -98,7 +105,7 @@ class Pbs:
             yield job.history()
 
 
-def _parse(line: str) -> tuple[str, _Record | None]:
+def _parse(line: str, leave_out: Callable[[BadCell], None]) -> tuple[str, _Record | None]:
     if not (match := _RECORD.match(line)):
         raise NotUnderstood(f"{quoted(line)} is not like 01/31/2026 14:05:09;E;7.server;...")
     month, day, year, clock, kind, id, text = match.groups()
@@ -114,46 +121,57 @@ def _parse(line: str) -> tuple[str, _Record | None]:
         return id, _Record(stamp, kind, text.strip())
     pairs = dict(_PAIR.findall(text))
     name = _NAME.search(text)
-    created, start, end = (moment(pairs.get(key, ""), key) for key in ("ctime", "start", "end"))
+
+    def read(key: str, parse: Callable[[str], _T], expected: str = "") -> _T | None:
+        try:
+            return parse(pairs[key]) if key in pairs else None
+        except BadCell as fault:
+            leave_out(fault)
+        except ValueError:
+            leave_out(BadCell(key, pairs[key], expected))
+        return None
+
+    created, start, end = (read(k, partial(moment, name=k)) for k in ("ctime", "start", "end"))
+    tasks = " ".join(_TASKS.findall(text)) if flags.TASKS in pairs else None
+    asked = (pairs.get(f"Resource_List.{key}") for key in _ASKED)
+    destination, faults = _destination(pairs.get("queue", ""), tasks, *asked)
+    for fault in faults:
+        leave_out(fault)
     return id, _Record(
         stamp,
         kind,
         intern(name[1].strip()) if name else "",
         labelled(_LABELS, tuple(pairs.get(key, "").strip("\"'") for key in _LABELS)),
-        _destination(pairs.get("queue", ""), *(pairs.get(f"Resource_List.{k}") for k in _ASKED)),
+        destination,
         created,
         start,
         end,
         _hosts(pairs.get("exec_host", "")),
-        _value(pairs, "Exit_status", flags.parse_integer, "a number"),
-        _value(pairs, "run_count", flags.parse_integer, "a number"),
-        _value(pairs, "resources_used.mem", flags.parse_size, "a size like 756960kb"),
-        _value(pairs, "resources_used.walltime", flags.parse_time, "a duration like 02:03:04"),
-        _value(pairs, "resources_used.cput", flags.parse_time, "a duration like 02:03:04"),
+        read("Exit_status", flags.parse_integer, "a number"),
+        read("run_count", flags.parse_integer, "a number"),
+        read("resources_used.mem", flags.parse_size, "a size like 756960kb"),
+        read("resources_used.walltime", flags.parse_time, _A_DURATION),
+        read("resources_used.cput", flags.parse_time, _A_DURATION),
+        read("Resource_List.cput", flags.parse_time, _A_DURATION)
+        or read("Resource_List.pcput", flags.parse_time, _A_DURATION),
+        torque="exec_vnode" not in pairs and not _TORQUE_KEYS.isdisjoint(pairs),
     )
-
-
-def _value(pairs: dict[str, str], key: str, parse: Callable[[str], _T], expected: str) -> _T | None:
-    if key not in pairs:
-        return None
-    try:
-        return parse(pairs[key])
-    except ValueError:
-        raise bad(key, pairs[key], expected) from None
 
 
 _hosts = lru_cache(maxsize=4096)(flags.hosts)
 
 
 @lru_cache(maxsize=4096)
-def _destination(queue: str, *values: str | None) -> Destination | None:
-    asked = {key: value for key, value in zip(_ASKED, values, strict=True) if value}
-    if "ppn=" in asked.get("nodes", "") and "select" not in asked:
+def _destination(queue: str, *values: str | None) -> tuple[Destination | None, list[BadCell]]:
+    asked = {key: text for key, text in zip((flags.TASKS, *_ASKED), values, strict=True) if text}
+    if flags.TASKS in asked or ("ppn=" in asked.get("nodes", "") and "select" not in asked):
         asked.pop("ncpus", None)  # Torque leaves it at its default
     memory, walltime, cores, gpus, unread = flags.read_amounts(asked)
-    if unread:
-        raise bad(f"Resource_List.{unread[0]}", asked[unread[0]], "an amount")
-    return place(queue, memory, walltime, cores, gpus)
+    faults = [
+        BadCell(key if key == flags.TASKS else f"Resource_List.{key}", asked[key], "an amount")
+        for key in unread
+    ]
+    return place(queue, memory, walltime, cores, gpus), faults
 
 
 class _Job:
@@ -191,6 +209,9 @@ class _Job:
         if self._deleted_at and not self._is_over() and not self._open(None).started:
             message = f"deleted by {self._deleted_by or 'request'}"
             self._close(Stopped(attempt=self._runs[-1].number, message=message), self._deleted_at)
+        last = self._runs[-1] if self._runs else None
+        if last and last.number == 1 and not (last.started or last.ending):
+            self._runs[-1] = last._replace(pending=_NO_END)
         return History(self._id, self._name, self._runs, self._labels, self.created)
 
     def _is_over(self) -> bool:
@@ -236,14 +257,16 @@ class _Job:
             attempt=run.number,
             requeued=record.kind == "R",
             deleted_by=self._deleted_by,
-            memory=given.memory,
-            walltime=given.walltime,
+            limits=pbs.Limits(given.memory, given.walltime, record.cpu_limit),
+            torque=record.torque,
             nodes=run.nodes,
             peak_memory=record.peak if record.peak and record.peak.bytes else None,
             elapsed=record.elapsed,
             cpu_time=record.cpu_time or None,  # zero where the processes were out of its sight
         )
         self._close(ending, record.end or record.stamp - self._zone, retried=record.kind == "R")
+        if record.kind == "R":  # it has outlived any request to delete it
+            self._deleted_by = self._deleted_at = None
 
     def _removed(self, record: _Record) -> None:
         at = record.stamp - self._zone

@@ -9,6 +9,8 @@ from lifecycle.core.units import MAX_BYTES, Size, parse_duration
 
 _T = TypeVar("_T")
 
+TASKS = "Resource_Request_2.0"  # Torque's name for what -L asks for
+
 _WORD_BYTES = 8
 
 
@@ -33,7 +35,7 @@ def read_amounts(given: Mapping[str, str]) -> Amounts:
             unread.append(str(name))
             return None
 
-    cores, gpus, memory = first("select nodes", _chunks) or (0, 0, 0)
+    cores, gpus, memory = first("select nodes", _chunks) or first(TASKS, _tasks) or (0, 0, 0)
     cores = first("ncpus procs", _count) or cores
     memory = first("mem vmem", _bytes) or memory
     memory = memory or (first("pmem pvmem", _bytes) or 0) * (cores or 1)
@@ -52,6 +54,18 @@ def _chunks(text: str) -> tuple[int, int, int]:
         cores += copies * _count(each.get("ncpus", each.get("ppn", "1")))
         gpus += copies * _count(each.get("ngpus", each.get("gpus", "0")))
         memory += copies * _bytes(each.get("mem", "0"))
+    return cores, gpus, memory
+
+
+def _tasks(text: str) -> tuple[int, int, int]:
+    """Add up the same of -L tasks=2:lprocs=4:memory=12GB -L tasks=1:gpus=1."""
+    cores = gpus = memory = 0
+    for request in re.findall(r"tasks=\S*", text):
+        each = dict(part.partition("=")[::2] for part in request.split(":"))
+        copies, size = _count(each["tasks"]), each.get("memory", "0")
+        cores += 0 if each.get("lprocs") == "all" else copies * _count(each.get("lprocs", "1"))
+        gpus += copies * _count(each.get("gpus", "0"))
+        memory += copies * _bytes(size + "kb" if size.isdigit() else size)
     return cores, gpus, memory
 
 
@@ -87,6 +101,6 @@ def parse_integer(text: str) -> int:
 
 
 def hosts(exec_host: str) -> tuple[str, ...]:
-    """Name each host in n1/0*4+n2/0-3+n2/4 once, the primary first."""
-    names = (chunk.partition("/")[0] for chunk in exec_host.split("+"))
+    """Name each host in n1/0*4+n2/0-3+n2/4, or in n1:15002/0, once, the primary first."""
+    names = (re.split("[:/]", chunk)[0] for chunk in exec_host.split("+"))
     return tuple(dict.fromkeys(filter(None, names)))

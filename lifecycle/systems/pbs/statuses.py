@@ -1,7 +1,11 @@
-"""Why a PBS job ended, read from its exit status. The values are those of OpenPBS's job.h."""
+"""Why a PBS job ended, read from its exit status.
+
+The values are those of OpenPBS's job.h and of Torque's pbs_job.h, which agree from -1 to -7.
+"""
 
 from datetime import timedelta
-from typing import Any
+from signal import SIGKILL, SIGTERM, SIGXCPU
+from typing import Any, NamedTuple
 
 from lifecycle.core.events import Aborted, Ending, Exited, OutOfMemory, Stopped, WalltimeExceeded
 from lifecycle.core.units import Size, show
@@ -39,15 +43,33 @@ STATUSES: dict[int, tuple[Cause, str]] = {
     -30: (Cause.ABORTED, "a sister node did not join"),
 }
 
-# What the server does with the job. After any other status, the job is over.
+TORQUE_STATUSES: dict[int, tuple[Cause, str]] = {
+    **{status: STATUSES[status] for status in range(-7, 0)},
+    -8: (Cause.ABORTED, "its command could not be started"),
+    -9: (Cause.ABORTED, "its output files could not be opened"),
+    -10: (Cause.OOM, "it went over a memory limit"),
+    -11: (Cause.WALLTIME, "it went over its walltime"),
+    -12: (Cause.WALLTIME, "it went over its CPU time"),
+    -13: (Cause.ABORTED, "its cgroups could not be made"),
+}
+
+# What OpenPBS's server does with the job. After any other status, the job is over.
 REQUEUED = frozenset({-3, -5, -6, -10, -12, -15, -16, -18, -22, -30})
 RERUN = frozenset({-4, -7, -11, -14, -20})  # requeued only if it is rerunnable
 HELD = frozenset({-13, -21})
 DELETED_BY_HOOK = frozenset({-17, -19})
+OVER_A_LIMIT = range(-29, -23)
 
 _SIGNALLED = 256  # added to the signal that killed the job's top shell
-_KILLED = (128 + 9, _SIGNALLED + 9)
-_TERMINATED = (128 + 15, _SIGNALLED + 15)
+_SCHEDULER = "Scheduler@"  # how it signs a deletion
+_MAYBE_PREEMPTED = (-11, -12, -15)
+_TORQUE_ANY_LIMIT = -10  # up to Torque 4.1
+
+
+class Limits(NamedTuple):
+    memory: Size | None = None
+    walltime: timedelta | None = None
+    cpu_time: timedelta | None = None
 
 
 def ending(
@@ -56,39 +78,65 @@ def ending(
     attempt: int,
     requeued: bool = False,
     deleted_by: str | None = None,
-    memory: Size | None = None,
-    walltime: timedelta | None = None,
+    limits: Limits = Limits(),  # noqa: B008
+    torque: bool = False,
     **evidence: Any,
 ) -> Ending:
-    """Return how an attempt ended, given what it had asked for and other fields of the ending.
+    """Return how an attempt ended, given its limits and other fields of the ending.
 
     The status does not say whether the server *requeued* the job, or someone had deleted it.
     """
     said = "no Exit_status" if status is None else f"Exit_status {status}"
     evidence["attempt"] = attempt
+    out_of_time = _out_of_time(limits, evidence)
     if status is not None and status < 0:
-        cause, meaning = STATUSES.get(status, (Cause.UNKNOWN, "PBS ended it"))
-        return _failure(cause, message=f"{said}: {meaning}", **evidence)
+        if torque and status == _TORQUE_ANY_LIMIT and out_of_time:
+            return WalltimeExceeded(message=f"{said} {out_of_time}", inferred=True, **evidence)
+        known = TORQUE_STATUSES if torque else STATUSES
+        cause, meaning = known.get(status, (Cause.UNKNOWN, "PBS ended it"))
+        inferred = not torque and status in _MAYBE_PREEMPTED
+        return _failure(cause, message=f"{said}: {meaning}", inferred=inferred, **evidence)
+    if requeued and status == 0:
+        why = f"{said}, and the server requeued it: its node was lost, or an epilogue asked to"
+        return Aborted(cause=Cause.UNKNOWN, message=why, **evidence)
+    if requeued and status is None:
+        return Aborted(message=f"{said}, and the server requeued it", **evidence)
     if status is not None:
         signalled = status > _SIGNALLED
         evidence["signal" if signalled else "exit_code"] = status - signalled * _SIGNALLED
-    if requeued and not status:
-        return Aborted(message=f"{said}, and the server requeued it", **evidence)
-    if deleted_by is not None and status != 0:
-        return Stopped(message=f"deleted by {deleted_by or 'request'}", **evidence)
+    if deleted_by is not None:
+        if deleted_by.startswith(_SCHEDULER):
+            return Aborted(cause=Cause.PREEMPTED, message=f"deleted by {deleted_by}", **evidence)
+        # With 0, it may have trapped the signal, or have finished before that came.
+        why = f"deleted by {deleted_by or 'request'}" + (f", and then {said}" * (status == 0))
+        return Stopped(message=why, inferred=status == 0, **evidence)
     if status is None:
         return Aborted(cause=Cause.UNKNOWN, message=said, **evidence)
-    if status in _KILLED + _TERMINATED:
-        peak, elapsed = evidence.get("peak_memory"), evidence.get("elapsed")
-        if walltime and elapsed and elapsed >= walltime:
-            why = f"{said} after {show(elapsed)} of {show(walltime)}"
-            return WalltimeExceeded(message=why, inferred=True, **evidence)
-        # A cgroup's kill has no status of its own.
-        if status in _KILLED or (peak and memory and peak > memory):
-            used = f", having used {peak} of {memory}" if peak and memory else ""
-            why = f"{said}: it was killed, and nobody had deleted it{used}"
-            return OutOfMemory(message=why, inferred=True, **evidence)
+    signal = signal_in(status)
+    if signal in (SIGKILL, SIGTERM, SIGXCPU) and out_of_time:
+        return WalltimeExceeded(message=f"{said} {out_of_time}", inferred=True, **evidence)
+    memory, peak = limits.memory, evidence.get("peak_memory")
+    # A cgroup's kill has no status of its own.
+    if memory and (signal == SIGKILL or (signal == SIGTERM and peak and peak > memory)):
+        used = f", having used {peak} of {memory}" if peak else ""
+        why = f"{said}: it was killed, and nobody had deleted it{used}"
+        return OutOfMemory(message=why, inferred=True, **evidence)
     return Exited(message=said, **evidence)
+
+
+def signal_in(status: int) -> int | None:
+    """Return the signal that killed the top shell, or by the shell's account its last command."""
+    return status % 128 if 128 < status < _SIGNALLED + 128 else None
+
+
+def _out_of_time(limits: Limits, evidence: dict[str, Any]) -> str | None:
+    for limit, used, of_what in (
+        (limits.walltime, evidence.get("elapsed"), ""),
+        (limits.cpu_time, evidence.get("cpu_time"), " of CPU time"),
+    ):
+        if limit and used and used >= limit:
+            return f"after {show(used)} of {show(limit)}{of_what}"
+    return None
 
 
 def _failure(cause: Cause, **evidence: Any) -> Ending:

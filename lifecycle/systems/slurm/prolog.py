@@ -36,6 +36,7 @@ _LABELS = {"user": "SLURM_JOB_USER", "account": "SLURM_JOB_ACCOUNT"}
 class _Listed(NamedTuple):
     row: Row
     run: int
+    name: str
 
     @property
     def is_waiting(self) -> bool:
@@ -71,7 +72,7 @@ def command(event: str, config: Path, timeout: str) -> None:
     os.environ.setdefault("PATH", PATH)  # slurmd sets none
     name = os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
     deadline = monotonic() + at("--timeout", parse_duration, timeout).total_seconds()
-    with serving(config, name, deadline, sweeping=event == "sweep") as node:
+    with serving(config, name, deadline, sweeping=event == "sweep", name_of=_name_of) as node:
         if event == "sweep":
             sweep(node)
         elif event == "epilog":
@@ -152,21 +153,28 @@ def _slurm_id(visit: Visit) -> str:
     return visit.variables["SLURM_JOB_ID"]
 
 
+def _name_of(record: JobRecord) -> str:
+    """slurmd does not tell a Prolog the job's name."""
+    try:
+        listed = _listed(Commands(), record.visits[0])
+    except CommandError:
+        return ""
+    return listed.name if listed else ""
+
+
 def _is_of_an_earlier_run(node: Node, latest: Visit) -> bool:
     """An Epilog does not name its run. In doubt it touches nothing, and the sweep decides."""
     if latest.attempt == 1 or latest.left:
         return False
     try:
-        listed = _listed(Commands(), _slurm_id(latest))
+        listed = _listed(Commands(), latest)
     except CommandError:
         return True
     return listed is not None and listed.row.state != "COMPLETING" and listed.holds(node.name)
 
 
 def _check(node: Node, slurm: Commands, record: JobRecord, visit: Visit) -> None:
-    if conf := visit.variables.get("SLURM_CONF"):
-        os.environ.setdefault("SLURM_CONF", conf)  # slurmd tells a Prolog, but not a health check
-    listed = _listed(slurm, _slurm_id(visit))
+    listed = _listed(slurm, visit)
     if not visit.left:
         if (listed and listed.holds(node.name)) or _has_processes(slurm, node, visit):
             return
@@ -195,8 +203,11 @@ def _ending(slurm: Commands, listed: _Listed | None, visit: Visit) -> e.Ending |
     return e.Aborted(attempt=visit.attempt, cause=Cause.UNKNOWN, message=words)
 
 
-def _listed(slurm: Commands, id: str) -> _Listed | None:
+def _listed(slurm: Commands, visit: Visit) -> _Listed | None:
     """Ask about one job: for two, squeue would fetch the whole queue, and on every node."""
+    id = _slurm_id(visit)
+    if conf := visit.variables.get("SLURM_CONF"):
+        os.environ.setdefault("SLURM_CONF", conf)  # slurmd tells a Prolog, but not a health check
     try:
         printed = slurm.call(*squeue(f"--jobs={id}"))
     except CommandError as error:
@@ -206,7 +217,9 @@ def _listed(slurm: Commands, id: str) -> _Listed | None:
     if not (jobs := read_squeue(printed)) and printed.strip():
         raise CommandError("squeue", "its answer was not understood")
     # An array's id lists all its tasks.
-    return next((_Listed(job.row, job.restarts + 1) for job in jobs if job.id == id), None)
+    return next(
+        (_Listed(job.row, job.restarts + 1, job.name) for job in jobs if job.id == id), None
+    )
 
 
 def _has_processes(slurm: Commands, node: Node, visit: Visit) -> bool:

@@ -1,4 +1,10 @@
-"""Stands in for the module that OpenPBS gives a hook on an execution host. Runs on Python 3.6."""
+"""Stands in for the module that OpenPBS gives a hook on an execution host. Runs on Python 3.6.
+
+It offers what tests/pbs/captures/ shows of the real one, and get_pbs_conf() as its source has it.
+"""
+
+import time
+import types
 
 EXECJOB_BEGIN = 0x40
 EXECJOB_PROLOGUE = 0x80
@@ -22,10 +28,10 @@ class _Job:
         self._attributes = attributes
 
     def __getattr__(self, name):
-        return self._attributes.get(name)
+        return None if name == "Rerunable" else self._attributes.get(name)
 
     def in_ms_mom(self):
-        return self._primary
+        return "True" if self._primary else False
 
     def rerun(self):
         _result["rerun"] = True
@@ -39,7 +45,7 @@ class _Event:
 
     def __init__(self):
         self.type = globals()[_given["event"].upper()]
-        self.alarm = _given["alarm"]
+        self.hook_name = "lifecycle"
         if "job" in _given:
             self.job = _Job(**_given["job"])
         if "job_list" in _given:
@@ -51,6 +57,21 @@ class _Event:
     def reject(self, message):
         _result["rejected"] = message
         raise SystemExit
+
+
+class _Server:
+    def job(self, id):
+        time.sleep(_given.get("server_delay", 0))
+        attributes = _given["server"].get(id)
+        return attributes and types.SimpleNamespace(**attributes)
+
+
+def server():
+    return None if _given.get("server") is None else _Server()
+
+
+def get_pbs_conf():
+    return {"PBS_HOME": _given["home"], "PBS_MOM_HOME": ""}
 
 
 def event():

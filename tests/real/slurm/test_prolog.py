@@ -93,7 +93,9 @@ def test_a_set_up_is_released_after_its_epilog_never_ran(admin):
 
 
 def test_each_node_cleans_up_in_its_epilog_and_no_sweep_does_before(admin):
-    id = admin.sbatch("srun true; echo 1 >up; until [ -e go ]; do sleep 1; done; exit 3", "-N2")
+    id = admin.sbatch(
+        "srun true; echo 1 >up; until [ -e go ]; do sleep 1; done; exit 3", "-N2", "-Jwrf"
+    )
     admin.written("up")
     for node in ("n1", "n2"):
         swept = admin.calls("sweep", node)
@@ -102,6 +104,7 @@ def test_each_node_cleans_up_in_its_epilog_and_no_sweep_does_before(admin):
     admin.user.write("go", "")
     job = admin.user.settled(f"{id}.lab")
     assert (admin.held(), job.reason) == ({}, "the tool exited with status 3")
+    assert job.tool == "wrf"
     assert (job.attempts[0].nodes, job.ledger.acquired) == (("n1", "n2"), 2)
     wait_for(lambda: not list(admin.root.glob("spool/*/*.json")), "the nodes to forget the job")
 

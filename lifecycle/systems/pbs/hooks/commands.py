@@ -18,15 +18,18 @@ from lifecycle.systems.pbs.hooks.serve import HookEvent, serve
 def script(config: Path) -> None:
     """Print the hook script for PBS.
 
-    The pairs are checked first. The script calls this installation of lifecycle and reads this
-    file, so each must have the same path on every node.
+    The script calls this installation of lifecycle and reads this file, so each must have the same
+    path on every node. If the file is here too, it is checked first.
 
     \b
     Example:
       lifecycle hook script > lifecycle.py
       qmgr -c 'import hook lifecycle application/x-python default lifecycle.py'
     """
-    load_settings(config)
+    if config.exists():
+        load_settings(config)
+    else:
+        click.echo(f"{safe(str(config))} is not on this host, so it was not checked.", err=True)
     program = Path(sys.argv[0]).absolute()
     start = [str(program)] if program.name == "lifecycle" else [sys.executable, "-Pm", "lifecycle"]
     command = ascii([*start, "hook", "pbs", f"--config={config.absolute()}"])

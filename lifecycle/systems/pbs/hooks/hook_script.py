@@ -3,6 +3,8 @@
 # It only describes the event to the lifecycle command, and obeys the answer. PBS runs it in an
 # embedded Python that may be 3.6, with no site-packages, no __file__ and no "__main__".
 import json
+import os
+import signal
 import subprocess
 import time
 
@@ -12,6 +14,9 @@ COMMAND = ["lifecycle", "hook", "pbs"]
 
 # PBS's PYTHONHOME would break another Python, and a job's variables must not reach root's commands.
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "PYTHONUTF8": "1"}
+
+DEFAULT_ALARM = 30
+SERVER_SECONDS = 5
 
 EVENTS = (
     "execjob_begin",
@@ -31,13 +36,17 @@ ATTRIBUTES = (
     "euser",
     "egroup",
     "queue",
+    "Account_Name",
     "exec_host",
-    "Rerunable",
+    "exec_host2",
     "tolerate_node_failures",
     "Exit_status",
     "Resource_List.mem",
     "Resource_List.walltime",
+    "Resource_List.cput",
+    "Resource_List.pcput",
     "Resource_List.ncpus",
+    "Resource_List.ngpus",
     "resources_used.mem",
     "resources_used.walltime",
     "resources_used.cput",
@@ -55,27 +64,69 @@ def attribute(job: "pbs.job", name: str) -> "str | None":
         return None
 
 
-def describe(event: "pbs.event", name: str) -> "dict[str, object]":
-    told = {"event": name, "node": pbs.get_local_nodename()}
+def read_alarm(event: "pbs.event") -> int:
+    # A MoM's event has no alarm, but the MoM keeps each hook's settings in a file.
+    conf = pbs.get_pbs_conf()
+    hooks = os.path.join(conf["PBS_MOM_HOME"] or conf["PBS_HOME"], "mom_priv", "hooks")
+    try:
+        with open(os.path.join(hooks, event.hook_name + ".HK"), "rb") as file:
+            return next(int(line[6:]) for line in file if line.startswith(b"alarm="))
+    except (OSError, StopIteration):
+        return DEFAULT_ALARM
+
+
+def ask_server(id: str, seconds: int) -> "dict[str, str | None]":
+    # A MoM is not told whether a job is rerunnable, or that the server has given it up. The call
+    # has no time limit of its own, so it is made in a child that has one.
+    reading, writing = os.pipe()
+    child = os.fork()
+    if not child:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(seconds)
+            job = pbs.server().job(id)  # server() is None if it is away, and job() if it has ended
+            answer = {
+                "Rerunable": attribute(job, "Rerunable"),
+                "server.has_job": str(job is not None),
+                "server.run_version": attribute(job, "run_version"),
+                "server.exec_host": attribute(job, "exec_host"),
+            }
+            os.write(writing, json.dumps(answer).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        text = pipe.read()
+    os.waitpid(child, 0)
+    return dict(json.loads(text or "{}"))
+
+
+def describe(event: "pbs.event", name: str, alarm: int) -> "dict[str, object]":
+    # An older command refuses a new key here, and passes over a new attribute.
+    deadline = time.monotonic() + alarm * 0.75
+    described = {"event": name, "node": pbs.get_local_nodename(), "deadline": deadline}
     if name == "exechost_periodic":
-        told["jobs"] = [str(id) for id in event.job_list]
+        described["jobs"] = [str(id) for id in event.job_list]
     elif name != "exechost_startup":
-        told["job"] = str(event.job.id)
-        told["primary"] = bool(event.job.in_ms_mom())
-        told["attributes"] = {key: attribute(event.job, key) for key in ATTRIBUTES}
-    return told
+        id, primary = str(event.job.id), bool(event.job.in_ms_mom())
+        attributes = {key: attribute(event.job, key) for key in ATTRIBUTES}
+        if primary and name in ("execjob_begin", "execjob_epilogue"):
+            attributes.update(ask_server(id, min(max(alarm // 6, 1), SERVER_SECONDS)))
+        described.update(job=id, primary=primary, attributes=attributes)
+    return described
 
 
 def ask(event: "pbs.event", name: str) -> "dict[str, str]":
     # PBS takes its alarm for a rejection. The command aims to end well before, or is killed.
-    alarm = int(getattr(event, "alarm", None) or 30)
-    told = dict(describe(event, name), deadline=time.monotonic() + alarm * 0.75)
+    alarm = read_alarm(event)
+    give_up_at = time.monotonic() + alarm * 0.9
+    described = json.dumps(describe(event, name, alarm)).encode()
     pipe = subprocess.PIPE
     process = subprocess.Popen(
         COMMAND, stdin=pipe, stdout=pipe, stderr=pipe, env=ENVIRONMENT, cwd="/"
     )
     try:
-        output, errors = process.communicate(json.dumps(told).encode(), timeout=alarm * 0.9)
+        output, errors = process.communicate(described, timeout=give_up_at - time.monotonic())
     except subprocess.TimeoutExpired:
         process.kill()
         raise RuntimeError("the command did not answer before the hook's alarm") from None

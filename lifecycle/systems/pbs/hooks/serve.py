@@ -14,13 +14,14 @@ from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.policy import Destination
 from lifecycle.hooks import shell
-from lifecycle.hooks.node import Node, Refusal, boot_id
+from lifecycle.hooks.node import NOT_RERUNNABLE, Node, Refusal, boot_id
 from lifecycle.hooks.settings import OnFailure, SetUpEvent
 from lifecycle.hooks.spool import JobRecord, Visit
-from lifecycle.systems.pbs import flags
 from lifecycle.systems.pbs.hooks import endings
 
 _SET_UP_EVENTS = {f"execjob_{moment}": moment for moment in SetUpEvent}
+_LAST_EVENTS = ("execjob_epilogue", "execjob_end")
+_LABELS = {"user": "euser", "group": "egroup", "account": "Account_Name"}
 _VARIABLES = {"LIFECYCLE_USER": "euser", "LIFECYCLE_GROUP": "egroup"}
 
 
@@ -48,8 +49,8 @@ class HookEvent:
     @property
     def known(self) -> dict[str, str]:
         known = {name: value for name, value in self.attributes.items() if value}
-        if self.event not in ("execjob_epilogue", "execjob_end"):
-            known.pop("Exit_status", None)  # PBS sets it for these alone
+        if self.event != "execjob_epilogue":  # the end's is 0 for a job that the server discarded
+            known.pop("Exit_status", None)
         return known
 
     @property
@@ -71,7 +72,7 @@ def serve(node: Node, event: HookEvent) -> Refusal | None:
             if visit is None or (visit.left and moment is SetUpEvent.BEGIN):
                 visit = _add_attempt(node, record, event)
             return None if visit is None else _start(node, record, visit, moment)
-        if visit is None and event.primary and event.event == "execjob_end" and not record.visits:
+        if visit is None and event.primary and event.event in _LAST_EVENTS and not record.visits:
             visit = _add_attempt(node, record, event)
         return None if visit is None else _finish(node, record, visit, event)
 
@@ -86,11 +87,12 @@ def _add_attempt(node: Node, record: JobRecord, event: HookEvent) -> Visit | Non
     visit.to_report = event.primary
     for earlier in record.visits[:-1]:
         endings.report_departure(node, record, earlier)
-    labels = {"user": known.get("euser"), "group": known.get("egroup")}
-    given = {label: value for label, value in labels.items() if value}
-    record.report(e.Created(tool=known.get("Job_Name", ""), labels=given))
+    labels = {label: known[name] for label, name in _LABELS.items() if name in known}
+    record.report(e.Created(tool=known.get("Job_Name", ""), labels=labels))
     if event.primary:
-        place = Destination(id=known.get("queue", ""), resources=endings.resources(visit))
+        params = NOT_RERUNNABLE if endings.is_rerunnable(visit) is False else {}
+        resources = endings.resources(visit)
+        place = Destination(id=known.get("queue", ""), resources=resources, params=params)
         record.report(
             e.Mapped(attempt=visit.attempt, destination=place, by_host=True),
             e.Submitted(attempt=visit.attempt, external_id=event.job),
@@ -105,7 +107,8 @@ def _start(node: Node, record: JobRecord, visit: Visit, moment: SetUpEvent) -> R
     refusal = node.set_up(record, visit, moment)
     if refusal is None:
         if first_time and moment is SetUpEvent.LAUNCH and visit.notes["primary"]:
-            nodes = flags.hosts(visit.notes.get("exec_host", node.name))
+            visit.notes.pop("preterm", None)  # a qdel has no effect until the job has a process
+            nodes = endings.hosts(visit) or (node.name,)
             record.report(e.Started(attempt=visit.attempt, nodes=nodes))
         return None
     endings.report_refusal(record, visit, moment, refusal)
@@ -122,12 +125,13 @@ def _finish(node: Node, record: JobRecord, visit: Visit, event: HookEvent) -> Re
         case "execjob_preterm":
             visit.notes["preterm"] = True
         case "execjob_epilogue":
-            visit.notes["epilogue"] = True
+            endings.report_epilogue(node, record, visit, event.known)
             return _ask_for_rerun(node, visit)
         case "execjob_abort":
             visit.left = True
             node.clean_up(record)
         case "execjob_end":
+            visit.notes["end_status"] = event.attributes.get("Exit_status")
             endings.report_end(node, record, visit)
             visit.left = True
             node.clean_up(record)
@@ -136,7 +140,11 @@ def _finish(node: Node, record: JobRecord, visit: Visit, event: HookEvent) -> Re
 
 def _ask_for_rerun(node: Node, visit: Visit) -> Refusal | None:
     command, status = node.settings.rerun_if, endings.exit_status(visit)
-    if not (command and visit.to_report and endings.may_be_rerun(visit)):
+    if not (command and visit.to_report and endings.ran_to_its_end(visit)):
+        return None
+    if (rerunnable := endings.is_rerunnable(visit)) is None:
+        node.warnings.append("rerun_if is not used: the server did not say if the job may rerun")
+    if not rerunnable:  # PBS would obey us even after qsub -r n
         return None
     variables = {**visit.variables, "LIFECYCLE_EXIT_STATUS": str(status)}
     if (outcome := shell.run(command, variables, node.deadline)).failure:
@@ -149,6 +157,7 @@ def _ask_for_rerun(node: Node, visit: Visit) -> Refusal | None:
 def _check(node: Node, record: JobRecord, listed: Sequence[str] | None) -> None:
     for visit in record.visits:
         if listed is None:
+            visit.notes["mom_restarted"] = True
             gone = visit.boot != boot_id()
         else:
             gone = record.id not in listed and node.is_overdue(visit)
