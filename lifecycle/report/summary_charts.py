@@ -81,7 +81,8 @@ def _memory_words(asked: int | None, peaks: list[int], efficiency: float | None)
     words = [f"asks for {show_size(asked)}"] if asked else []
     if peaks:
         median, _, largest = map(show_size, peaks)
-        words.append(f"peak {median}" + (f", at most {largest}" if largest != median else ""))
+        same = largest == median
+        words.append(f"peak {median}" if same else f"median peak {median}, largest {largest}")
     if efficiency is not None:
         words.append(f"{percent(efficiency)} used")
     return "; ".join(words)

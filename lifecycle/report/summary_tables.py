@@ -39,7 +39,9 @@ def phases(summary: Summary) -> list[tuple[Phase, int]]:
 
 def opening(summary: Summary) -> str:
     counts = [in_phase(count, phase) for phase, count in phases(summary)]
-    return f"{counted(summary.jobs, 'job')}: {listed(counts, len(counts))}."
+    opening = f"{counted(summary.jobs, 'job')}: {listed(counts, len(counts))}."
+    retried = summary.total().retried_jobs
+    return f"{opening} {retried:,} needed a retry." if retried else opening
 
 
 def period(summary: Summary) -> str:
