@@ -5,7 +5,7 @@ A store keeps them in tables, so they hold plain numbers and text, and facts but
 a threshold that a later release changes must not make a stored row wrong. None means not known.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -62,6 +62,13 @@ class JobRow(NamedTuple):
     # These have their defaults once the job is settled, so a store need not keep them.
     waiting_since_us: int | None = None
     cleanup_owed: int = 0
+    needs_handler: bool = False  # otherwise it is its embedding host's to move
+    host: str | None = None  # the one machine whose handler can reach it
+
+    def is_unattended(self, handler_hosts: Collection[str]) -> bool:
+        """Tell whether the job needs a handler, and none of those alive could take it."""
+        reachable = self.host in handler_hosts if self.host else bool(handler_hosts)
+        return self.needs_handler and not reachable
 
 
 def row_of(job: Job) -> JobRow:
@@ -84,13 +91,24 @@ def row_of(job: Job) -> JobRow:
         created_us=to_us(job.created_at or job.updated_at),
         updated_us=to_us(job.updated_at),
         input_bytes=None,
-        own_memory=created.asked.memory is not None,
+        own_memory=_has_own_memory(job),
         first_memory_bytes=_bytes(created.request.memory),
         next_memory_bytes=_bytes(job.next_request.memory),
         attempts=tuple(attempts),
         waiting_since_us=to_us(waiting_since(job)),
         cleanup_owed=len(job.cleanup_owed),
+        needs_handler=bool(created.command) and not job.observed and not job.settled,
+        host=None if job.settled else job.host,
     )
+
+
+def _has_own_memory(job: Job) -> bool:
+    created = job.created
+    if created.policy:
+        return created.asked.memory is not None
+    # No policy of ours chose what an observed job began with.
+    began_with = job.attempts[0].resources.memory if job.attempts else None
+    return (created.asked.memory or created.request.memory or began_with) is not None
 
 
 def _attempt_row(attempt: Attempt, granted: Size | None, held: tuple[str, ...]) -> AttemptRow:

@@ -1,29 +1,41 @@
 """A store's jobs in Prometheus's text format. All are gauges, since archiving lowers them."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from lifecycle.core.job import Job
-from lifecycle.core.rows import waiting_since
+from lifecycle.core.rows import JobRow, from_us
+from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause, Phase
 
 
-def job_metrics(jobs: Iterable[Job], now: datetime) -> str:
-    phases: Counter[str] = Counter(dict.fromkeys(Phase, 0))
-    retries: Counter[str] = Counter(dict.fromkeys(Cause, 0))
-    oldest, owed = now, 0
-    for job in jobs:
-        phases[job.phase] += 1
-        retries.update(attempt.retry.cause for attempt in job.attempts if attempt.retry)
-        oldest = min(oldest, waiting_since(job) or now)
-        owed += len(job.cleanup_owed)
+def job_metrics(
+    rows: Iterable[JobRow],
+    now: datetime,
+    handler_hosts: Sequence[str],
+    phases: Mapping[str, int] = EMPTY,
+    retries: Mapping[str, int] = EMPTY,
+) -> str:
+    """*phases* and *retries* count further jobs, which are settled."""
+    by_phase: dict[str, int] = {phase: phases.get(phase, 0) for phase in Phase}
+    by_cause: dict[str, int] = {cause: retries.get(cause, 0) for cause in Cause}
+    oldest, owed, unattended = now, 0, 0
+    for row in rows:
+        by_phase[row.phase] += 1
+        for attempt in row.attempts:
+            if attempt.retried_for:
+                by_cause[attempt.retried_for] += 1
+        if row.waiting_since_us is not None:
+            oldest = min(oldest, from_us(row.waiting_since_us))
+        owed += row.cleanup_owed
+        unattended += row.is_unattended(handler_hosts)
     wait = round((now - oldest).total_seconds(), 3)
     return (
-        _labelled("jobs", "Jobs in the store, by phase.", "phase", phases)
-        + _labelled("retries", "Retries granted to those jobs, by cause.", "cause", retries)
+        _labelled("jobs", "Jobs in the store, by phase.", "phase", by_phase)
+        + _labelled("retries", "Retries granted to those jobs, by cause.", "cause", by_cause)
         + gauge("oldest_wait_seconds", "The longest that any job has now waited to run.", wait)
         + gauge("cleanup_owed", "Resources that ended attempts have not released.", owed)
+        + gauge("handlers", "Handlers that are alive.", len(handler_hosts))
+        + gauge("unattended_jobs", "Live jobs that no live handler could take.", unattended)
     )
 
 

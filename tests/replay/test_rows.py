@@ -47,6 +47,7 @@ def test_a_live_jobs_row_has_what_it_owes_and_waits_for(site):
     requeued(site)
     row = row_of(site.log("7.pbs").job)
     assert (row.cleanup_owed, row.attempts[0].held_nodes) == (1, ("n5",))
+    assert row.own_memory
     assert from_us(row.waiting_since_us) == START + timedelta(seconds=30)
 
 

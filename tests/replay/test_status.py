@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lifecycle import Policy, events
+from lifecycle.handler.process import new_holder
+from lifecycle.store.base import Holder
 from tests.replay.site import START
 
 
@@ -92,3 +95,46 @@ def test_live_metrics_leave_settled_jobs_out(run, store):
 def test_a_missing_store_is_not_created(run, command):
     assert "lifecycle.db" in run(*command.split(), status=2).err
     assert list(Path().iterdir()) == []
+
+
+def handler_on(site, host, process="elsewhere 1 1"):
+    site.store.heartbeat(Holder(f"{host}:{process}", host, process), timedelta(minutes=5))
+
+
+def attendance(run):
+    read = metrics(run)
+    return read["lifecycle_handlers",], read["lifecycle_unattended_jobs",]
+
+
+def test_a_handler_that_died_is_missed_before_its_lease_ends(run, site):
+    site.create("a", command=["true"])
+    site.create("embedded")
+    space, pid, started = new_holder("head").process.split()
+    handler_on(site, "head", f"{space} {pid} {int(started) - 1}")  # its pid is another's by now
+    assert attendance(run) == (0, 1)
+    assert "No handler is running. To start one" in run("status", "a").out
+    assert "No handler" not in run("status", "embedded").out
+    assert [job["unattended"] for job in run("status", "--json").objects] == [True, False]
+    handler_on(site, "head", f"{space} {pid} {started}")
+    assert attendance(run) == (1, 0)
+    assert "No handler" not in run("status", "a").out + run("status").out
+
+
+def test_a_job_on_a_machine_of_its_own_needs_a_handler_there(run, site):
+    site.create("a", command=["true"])
+    site.journal.map("a")
+    site.journal.begin_submit("a", host="ws7")
+    handler_on(site, "head")
+    assert attendance(run) == (1, 1)
+    assert "No handler is running on ws7." in run("status", "a").text
+
+
+def test_with_no_live_jobs_the_last_ones_are_told(run, site):
+    assert run("status").out.endswith("has no live jobs.\n")
+    for number in range(12):
+        site.create(job := f"j{number}")
+        site.attempt(job, events.Exited, ran=60 * number, exit_code=3 if number == 1 else 0)
+    ran = run("status")
+    assert "Of the last 12 jobs to end, 11 succeeded and 1 failed." in ran.text
+    assert re.findall(r"(?m)^j\d+", ran.out) == ["j11", "j10", "j9", "j8", "j7", "j1"]
+    assert "failed: the tool exited with status 3" in ran.text
