@@ -72,8 +72,8 @@ def fate(job: Job) -> str:
             return f"succeeded on {ordinal}{grown}{_setbacks(job)}"
         case Phase.FAILED:
             after = f" after {last.number} attempts" if last.number > 1 else ""
-            why = (why_ended(job) or "").removeprefix("the tool failed: ")
-            return with_words(f"failed{after}", why)
+            said_twice = f"{describe_failure(Cause.TOOL_ERROR, None, last.resources)}: "
+            return with_words(f"failed{after}", (why_ended(job) or "").removeprefix(said_twice))
         case Phase.BACKOFF if job.observed:
             return f"was requeued after attempt {last.number}{_why_requeued(last)}"
         case Phase.BACKOFF:

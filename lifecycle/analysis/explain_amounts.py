@@ -9,6 +9,7 @@ from lifecycle.core.errors import quoted
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.policy import Policy
+from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.request import Request
 from lifecycle.core.units import show
 
@@ -65,8 +66,8 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
         elif isinstance(event, e.RetryScheduled) and event.request and governed:
             wanted = getattr(event.request, resource)
             for step in event.steps:
-                if step.startswith(f"{resource} "):
-                    origin = f"by {event.rule}: {step.removeprefix(f'{resource} ')}"
+                if isinstance(step, Reason) and step.details.get("resource") == resource:
+                    origin = f"by {event.rule}: {arithmetic(step)}"
         elif isinstance(event, e.Mapped):
             given = getattr(event.destination.resources, resource)
             if previous and previous.number == event.attempt:  # a revision
@@ -83,6 +84,12 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
                 found[event.attempt] = Derivation(given, how)
             previous, origin = job.attempt(event.attempt), ""
     return found
+
+
+def arithmetic(step: Reason) -> str:
+    """Word a step that grew an amount or set a delay, without naming which."""
+    cut = ", cut to {amount}, {bound}" if step.kind is Why.GROWN_AND_CUT else ""
+    return step.details["arithmetic"] + cut.format_map(step.details)
 
 
 def _first_origin(created: e.Created, resource: str) -> str:

@@ -9,13 +9,14 @@ from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 from lifecycle.analysis.explain import cancellation, kind_of, listed, owed_words, show_span
-from lifecycle.analysis.explain_amounts import derivations, jumps
+from lifecycle.analysis.explain_amounts import arithmetic, derivations, jumps
 from lifecycle.analysis.secrets import MASK
 from lifecycle.core import events as e
 from lifecycle.core.errors import quoted
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
+from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.rules import Rule
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Result
@@ -274,13 +275,15 @@ def _retry(event: e.RetryScheduled, job: Job) -> Told:
 
 
 def _step(step: str) -> Detail:
-    label, _, rest = step.partition(" ")
-    if label in ("memory", "walltime", "delay", "to"):
-        return Detail(label, rest)
-    if label == "preemptible:":
-        return Detail("request", f"preemptible = {quoted(rest)}")
-    if step == "elsewhere":
-        return Detail("where", "on another node, and another destination if there is one")
+    match step:
+        case Reason(kind=Why.GROWN | Why.GROWN_AND_CUT | Why.DELAY):
+            return Detail(step.details.get("resource", "delay"), arithmetic(step))
+        case Reason(kind=Why.TO):
+            return Detail("to", step.details["destination"])
+        case Reason(kind=Why.PREEMPTIBLE):
+            return Detail("request", f"preemptible = {quoted(step.details['choice'])}")
+        case Reason(kind=Why.ELSEWHERE):
+            return Detail("where", "on another node, and another destination if there is one")
     return Detail("also", step)
 
 

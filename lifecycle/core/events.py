@@ -3,7 +3,7 @@
 These classes are the stored format. A field may be added with a default; none may be renamed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import ClassVar, NamedTuple
 
@@ -21,6 +21,10 @@ Identity = tuple[object, ...]
 
 def _tuple(value: Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _reasons(value: Mapping[str, str]) -> FrozenMap[str]:
+    return FrozenMap(v.table(value)) if value else EMPTY
 
 
 class Event(Value):
@@ -339,7 +343,7 @@ class Mapped(Decision):
     destination: Destination
     mapper: str | None = None
     by_host: bool = False
-    passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
+    passed_over: FrozenMap[str] = field(default=EMPTY, converter=_reasons)
 
 
 @immutable(kw_only=True)
@@ -347,7 +351,7 @@ class Blocked(Decision):
     """There is nowhere to go for now, with a reason for each destination."""
 
     tag = "blocked"
-    reasons: FrozenMap[str] = field(converter=v.text_table)
+    reasons: FrozenMap[str] = field(converter=_reasons)
 
 
 @immutable(kw_only=True)
@@ -396,7 +400,7 @@ class RetryScheduled(Decision):
     to: str | None = None
     elsewhere: bool = False
     steps: tuple[str, ...] = ()  # the arithmetic, in words
-    passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
+    passed_over: FrozenMap[str] = field(default=EMPTY, converter=_reasons)
 
 
 @immutable(kw_only=True)
@@ -417,7 +421,7 @@ class Failed(Verdict):
 
     tag = "failed"
     cause: Cause | str | None = None
-    passed_over: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
+    passed_over: FrozenMap[str] = field(default=EMPTY, converter=_reasons)
 
 
 class Cancelled(Verdict):

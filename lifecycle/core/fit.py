@@ -3,6 +3,7 @@
 from typing import Any
 
 from lifecycle.core.policy import Destination, Limits, Policy
+from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.units import show
 from lifecycle.core.values import replace
@@ -20,44 +21,44 @@ def is_open_to(destination: Destination, request: Request) -> bool:
 
 def misfit(
     destination: Destination, request: Request, limits: Limits, outgrown: Resources
-) -> str | None:
+) -> Reason | None:
     """Say why the destination can never take the request, and what would change that."""
     if not destination.enabled:
-        return "it is disabled (set enabled = true)"
+        return Why.DISABLED.of()
     if not is_open_to(destination, request):
-        return "it is reserved for jobs that name it or its tag"
+        return Why.RESERVED.of()
     if why := wrong_kind(destination, request):
         return why
     if lacking := [tag for tag in request.requires if tag not in destination.tags]:
-        return f"the job requires {', '.join(lacking)}, which is not among its tags"
-    if why := excess(request, destination.max, "its max"):
+        return Why.LACKS_TAGS.of(tags=", ".join(lacking))
+    if why := excess(request, destination.max, Why.ABOVE_MAX):
         return why
     for name, least in destination.min.amounts():
         if (amount := getattr(request, name)) is None or amount < least:
-            return f"{name} {show(amount)} is below its min.{name} of {show(least)}"
+            return Why.BELOW_MIN.of(resource=name, amount=show(amount), least=show(least))
     for name, failed in outgrown.amounts():
         if (fixed := getattr(destination.resources, name)) is not None and fixed <= failed:
-            return f"it fixes {name} at {show(fixed)}, and {show(failed)} was not enough"
+            return Why.FIXED_TOO_LOW.of(resource=name, fixed=show(fixed), failed=show(failed))
     if destination.mapper:
         return None  # limits bind the mapper's answer instead
-    return excess(request.under(destination.resources), limits, "limits")
+    return excess(request.under(destination.resources), limits, Why.ABOVE_LIMIT)
 
 
-def wrong_kind(destination: Destination, request: Request) -> str | None:
+def wrong_kind(destination: Destination, request: Request) -> Reason | None:
     # A mapper's destination is of whichever kind it answers, unless it says so itself.
     if destination.preemptible and request.preemptible is Preemptible.NEVER:
-        return 'it is preemptible, and the job has preemptible = "never" (make that "either")'
+        return Why.NEVER_PREEMPTIBLE.of()
     if request.preemptible is Preemptible.ONLY and not (
         destination.preemptible or destination.mapper
     ):
-        return 'it is not preemptible, and the job has preemptible = "only" (make that "either")'
+        return Why.ONLY_PREEMPTIBLE.of()
     return None
 
 
-def excess(asked: Resources, bound: Resources, bound_name: str) -> str | None:
+def excess(asked: Resources, bound: Resources, kind: Why) -> Reason | None:
     for name, most in bound.amounts():
         if (amount := getattr(asked, name)) is not None and amount > most:
-            return f"{name} {show(amount)} is above {bound_name}.{name} of {show(most)}"
+            return kind.of(resource=name, amount=show(amount), most=show(most))
     return None
 
 

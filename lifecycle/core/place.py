@@ -7,14 +7,13 @@ from lifecycle.core.errors import PolicyError, quoted, suggestion
 from lifecycle.core.events import Blocked, Failed, Mapped
 from lifecycle.core.fit import excess, is_open_to, misfit, wrong_kind
 from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.request import NOTHING, Resources, refuse_zero
 from lifecycle.core.standing import Standing, placement_variables
 from lifecycle.core.templates import render
 from lifecycle.core.units import show
 from lifecycle.core.values import EMPTY, FrozenMap, key_path, replace
 from lifecycle.core.wording import by_reason
-
-_UNAVAILABLE = "it is unavailable"
 
 
 class AskMapper(NamedTuple):
@@ -89,11 +88,11 @@ def _first_fit(
         if why := misfit(destination, request, policy.limits, standing.outgrown):
             reasons[destination.id] = why
         elif destination.id in unavailable:
-            reasons[destination.id] = _unavailable(unavailable[destination.id])
+            reasons[destination.id] = Why.UNAVAILABLE.of(why=unavailable[destination.id])
             can_change = True
         elif standing.elsewhere and standing.last and destination.id == standing.last.id:
             shunned = destination
-            reasons[destination.id] = "the last attempt failed there"
+            reasons[destination.id] = Why.SHUNNED.of()
         else:
             return destination, reasons
     if shunned:
@@ -103,13 +102,13 @@ def _first_fit(
     return Failed(reason=f"no destination can take the job: {by_reason(reasons)}")
 
 
-def _unavailable(why: str) -> str:
-    return f"{_UNAVAILABLE} ({why}), and takes the job once it is back"
-
-
 def outages_at(mapped: Mapped) -> dict[str, str]:
     """Return what was unavailable when this attempt was placed, as far as that mattered."""
-    return {name: why for name, why in mapped.passed_over.items() if why.startswith(_UNAVAILABLE)}
+    return {
+        name: why.details["why"]
+        for name, why in mapped.passed_over.items()
+        if isinstance(why, Reason) and why.kind is Why.UNAVAILABLE
+    }
 
 
 def _naming_mapper(refusal: Blocked | Failed, asked: list[str]) -> Blocked | Failed:
@@ -160,8 +159,8 @@ def _refusal(
     """Hold an outside answer to the limits, and to the rule that granted this attempt."""
     given = standing.request.under(answer.resources)
     why = (
-        excess(given, policy.limits, "limits")
-        or excess(given, answer.max, "its max")
+        excess(given, policy.limits, Why.ABOVE_LIMIT)
+        or excess(given, answer.max, Why.ABOVE_MAX)
         or wrong_kind(answer, standing.request)
         or _futile(standing, answer)
     )
@@ -172,7 +171,7 @@ def _refusal(
     if why:
         return Failed(reason=f"{who} chose {quoted(answer.id)}, but {why}")
     if answer.id in down:
-        return Blocked(reasons={answer.id: _unavailable(down[answer.id])})
+        return Blocked(reasons={answer.id: Why.UNAVAILABLE.of(why=down[answer.id])})
     return None
 
 
@@ -208,7 +207,8 @@ def _open(
         params = _rendered("params", request.params | destination.params, variables, strict)
         env = _rendered("env", request.env | destination.env, variables, strict)
     except PolicyError as error:
-        return Failed(reason=f"on destination {quoted(destination.id)}, {error}")
+        where = {"destination": destination.id, "quoted": quoted(destination.id), "key": error.path}
+        return Failed(reason=Why.BROKEN_TEMPLATE.of(**where, problem=error.problem))
     placed = replace(placed, params=params, env=env)
     return Mapped(attempt=attempt, destination=placed, mapper=mapper, passed_over=passed_over)
 

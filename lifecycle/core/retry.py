@@ -10,6 +10,7 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.events import RetryScheduled
 from lifecycle.core.fit import most_offered
 from lifecycle.core.policy import Policy
+from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.request import NOTHING, Request, Resources
 from lifecycle.core.rules import Amount, Growth, Rule
 from lifecycle.core.standing import Standing, placement_variables
@@ -32,7 +33,7 @@ class Considered(NamedTuple):
 
     name: str
     rule: Rule
-    answer: RetryScheduled | str
+    answer: RetryScheduled | Reason
     certain: bool = True  # False if its condition needs evidence that was not given
 
 
@@ -68,19 +69,19 @@ def consider(
             continue
         name = rule.name or path
         if rule.retries is not None and standing.spent.get(name, 0) >= rule.retries:
-            used = f"has used its {counted(rule.retries, 'retry', 'retries')}"
-            yield Considered(name, rule, used if rule.retries else "grants no retries")
+            used = Why.RETRIES_USED.of(retries=counted(rule.retries, "retry", "retries"))
+            yield Considered(name, rule, used if rule.retries else Why.NO_RETRIES.of())
             continue
         holds: bool | None = True
         if rule.when:
-            needs = f"needs {quoted(rule.when.text)}, which"
+            when = quoted(rule.when.text)
             try:
                 holds = rule.when.holds(_variables(standing, cause, evidence, name))
             except PolicyError as error:
-                yield Considered(name, rule, f"{needs} failed: {error}")
+                yield Considered(name, rule, Why.WHEN_FAILED.of(when=when, error=error))
                 continue
             if holds is False:
-                yield Considered(name, rule, f"{needs} is false")
+                yield Considered(name, rule, Why.WHEN_FALSE.of(when=when))
                 continue
         yield Considered(name, rule, _apply(policy, standing, cause, name, rule), holds is True)
 
@@ -118,32 +119,32 @@ def cause_variables(cause: Cause) -> dict[str, bool]:
 
 def _apply(
     policy: Policy, standing: Standing, cause: Cause, name: str, rule: Rule
-) -> RetryScheduled | str:
+) -> RetryScheduled | Reason:
     """Change what the rule names, and nothing else."""
     assert standing.last is not None
     request, steps = standing.request, []
     if rule.to:
         request = replace(request, destination=rule.to)
-        steps.append(f"to {rule.to}")
+        steps.append(Why.TO.of(destination=rule.to))
     if rule.preemptible:
         request = replace(request, preemptible=rule.preemptible)
-        steps.append(f"preemptible: {rule.preemptible}")
+        steps.append(Why.PREEMPTIBLE.of(choice=rule.preemptible))
     if rule.elsewhere:
-        steps.append("elsewhere")
+        steps.append(Why.ELSEWHERE.of())
 
     outgrown, stuck = NOTHING, []
     for resource, growth in rule.growths():
         had = getattr(standing.last.resources, resource)
         failed = replace(outgrown, **{resource: had})
         floor = failed if rule.to else standing.outgrown.under(failed)
-        amount, words = _grow(policy, request, floor, resource, had, growth, standing.by_host)
+        amount, step = _grow(policy, request, floor, resource, had, growth, standing.by_host)
         if amount is None:
-            stuck.append(f"cannot grow {resource}{words}")
+            stuck.append(step)
         else:
             request, outgrown = replace(request, **{resource: amount}), failed
-            steps.append(f"{resource} {words}")
+            steps.append(step)
     if stuck and len(stuck) == len(rule.growths()):
-        return " and ".join(stuck)
+        return Why.CANNOT_GROW.of(what=" and cannot grow ".join(s.details["what"] for s in stuck))
     return RetryScheduled(
         attempt=standing.attempt,
         cause=cause,
@@ -164,12 +165,13 @@ def _grow(
     had: Amount | None,
     growth: Growth,
     by_host: bool,
-) -> tuple[Amount | None, str]:
+) -> tuple[Amount | None, Reason]:
     """Return the new amount and its arithmetic; or None, and why there is none."""
     if (wanted := growth.after(had)) is None:
+        what = f"{resource} beyond {show(had)}: its ladder has no higher rung"
         if had is None:
-            return None, ": the attempt had no amount to start from"
-        return None, f" beyond {show(had)}: its ladder has no higher rung"
+            what = f"{resource}: the attempt had no amount to start from"
+        return None, Why.CANNOT_GROW.of(what=what)
     amount, bound = wanted, "the most that can be asked"
     if (limit := getattr(policy.limits, resource)) is not None and amount > limit:
         amount, bound = limit, f"limits.{resource}"
@@ -179,27 +181,27 @@ def _grow(
         if offered != amount:
             amount, bound = offered, "the most on a destination that fits the job"
     if amount is None or (had is not None and amount <= had):
-        return None, f" beyond {show(had)}, {bound}"
-    arithmetic = f"{show(had)} {growth} = {show(wanted)}"
-    if amount != wanted:
-        arithmetic += f", cut to {show(amount)}, {bound}"
-    return amount, arithmetic
+        return None, Why.CANNOT_GROW.of(what=f"{resource} beyond {show(had)}, {bound}")
+    grown = {"resource": resource, "arithmetic": f"{show(had)} {growth} = {show(wanted)}"}
+    if amount == wanted:
+        return amount, Why.GROWN.of(**grown)
+    return amount, Why.GROWN_AND_CUT.of(**grown, amount=show(amount), bound=bound)
 
 
 def delay_of(
     rule: Rule, name: str, standing: Standing, cause: Cause, evidence: Mapping[str, object]
-) -> tuple[timedelta, tuple[str, ...]]:
+) -> tuple[timedelta, tuple[Reason, ...]]:
     """Return the wait before the retry that the rule grants, and its arithmetic."""
     if rule.delay is None:
         return timedelta(0), ()
     if isinstance(rule.delay, timedelta):
-        return rule.delay, (f"delay {show_duration(rule.delay)}",)
+        return rule.delay, (Why.DELAY.of(arithmetic=show_duration(rule.delay)),)
     # A mistake in a delay is no reason to lose a job that the rule wants retried.
     try:
         seconds = rule.delay.evaluate(_variables(standing, cause, evidence, name))
     except PolicyError as error:
-        return timedelta(0), (f"no delay, since {rule.delay} failed: {error}",)
+        return timedelta(0), (Why.NO_DELAY.of(problem=f"{rule.delay} failed: {error}"),)
     if not isinstance(seconds, int | float) or seconds != seconds:
-        return timedelta(0), (f"no delay, since {rule.delay} is not a number of seconds",)
+        return timedelta(0), (Why.NO_DELAY.of(problem=f"{rule.delay} is not a number of seconds"),)
     delay = timedelta(seconds=min(max(seconds, 0), MAX_DURATION.total_seconds()))
-    return delay, (f"delay {rule.delay} = {show_duration(delay)}",)
+    return delay, (Why.DELAY.of(arithmetic=f"{rule.delay} = {show_duration(delay)}"),)

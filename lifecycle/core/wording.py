@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from lifecycle.core.events import Ending
-from lifecycle.core.request import Resources
+from lifecycle.core.events import Cancelled, Ending, Failed, Succeeded, Verdict
+from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.units import show
-from lifecycle.core.vocabulary import Cause
+from lifecycle.core.vocabulary import Cause, Result
 
 _ENDINGS = {
     Cause.OOM: "the tool ran out of memory",
@@ -48,6 +48,17 @@ def describe_failure(cause: Cause, ending: Ending | None, given: Resources) -> s
     if cause is Cause.TOOL_ERROR and ending.exit_code:
         return f"the tool exited with status {ending.exit_code}"
     return with_words(what, ending.message)
+
+
+def verdict_of(ending: Ending, given: Resources = NOTHING, fate: str = "") -> Verdict:
+    """Return the verdict on an observed job that ended so. *fate* says why it is not run again."""
+    attempt, outcome = ending.attempt, ending.outcome
+    if outcome is Result.SUCCEEDED:
+        return Succeeded(attempt=attempt)
+    if not isinstance(outcome, Cause):
+        return Cancelled(attempt=attempt, reason=with_words("cancelled", ending.message))
+    what = describe_failure(outcome, ending, given) + (" (inferred)" if ending.inferred else "")
+    return Failed(attempt=attempt, cause=outcome, reason=f"{fate}; {what}" if fate else what)
 
 
 def met_another_limit(timeout: Ending, given: Resources) -> bool:

@@ -22,6 +22,7 @@ from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.spelling import spelled
 from lifecycle.core.units import Size, exact_duration, parse_duration
+from lifecycle.store.sentences import as_reasons, as_sentences
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -51,7 +52,7 @@ class Plain:
 
     def fields_of(self, event: Event) -> dict[str, Any]:
         """Return the fields of a checked event that are not at their defaults."""
-        fields: dict[str, Any] = self._converter.unstructure(event)
+        fields: dict[str, Any] = self._converter.unstructure(as_sentences(event))
         if "policy" in fields:
             fields["policy"] = self._digest_of(fields["policy"])
         if fields.pop("directory_implied", False):
@@ -92,7 +93,7 @@ def _main_type(kind: Any) -> Any:
 
 def _structured(converter: Converter, cls: type[Event], fields: Mapping[str, Any]) -> Event:
     try:
-        return converter.structure(fields, cls)
+        return as_reasons(converter.structure(fields, cls))
     except ClassValidationError as errors:
         raise InvalidFact(f"{cls.tag}: {_problem(errors)}") from None
 
