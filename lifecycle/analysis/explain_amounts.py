@@ -8,9 +8,8 @@ from lifecycle.core.attempt import Attempt
 from lifecycle.core.errors import quoted
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
-from lifecycle.core.policy import Policy
+from lifecycle.core.policy import Tool
 from lifecycle.core.reasons import Reason, Why
-from lifecycle.core.request import Request
 from lifecycle.core.units import show
 
 # A step of memory is a jump from this factor on. A rule's own step is meant, so it may be larger.
@@ -93,17 +92,15 @@ def arithmetic(step: Reason) -> str:
 
 
 def _first_origin(created: e.Created, resource: str) -> str:
-    if created.policy is None or getattr(created.asked, resource) is not None:
-        return "as the job asked"
-    return f"from the policy's {_place_in(created.policy, created.tool, resource)}"
-
-
-def _place_in(policy: Policy, tool: str, resource: str) -> str:
-    def sets(request: Request) -> bool:
-        return getattr(request, resource) is not None
-
-    entries = reversed(policy.entries_for(tool))
-    return next((entry.path for entry in entries if sets(entry.request)), "defaults")
+    policy, asked, size = created.policy, created.asked, created.input_size
+    origin = policy.source_of(created.tool, asked, resource, size) if policy else "job"
+    if not isinstance(origin, Tool):
+        return "as the job asked" if origin == "job" else "from the policy's defaults"
+    text = f"from the policy's {origin.path}"
+    if getattr(origin.request, resource) != getattr(created.request, resource):
+        text += f", for {size} of input"
+    own = getattr(asked, resource)
+    return f"{text}, in place of the {show(own)} asked" if own else text
 
 
 def _replaced(mapped: e.Mapped, wanted: Any, compared: str | None) -> str:

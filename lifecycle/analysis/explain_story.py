@@ -213,6 +213,7 @@ def _created(job: Job) -> Told:
         "in": created.directory,
         "asked": ", ".join(f"{name} {show(amount)}" for name, amount in _asked(job)),
         "inputs": listed(created.inputs),
+        "input size": created.input_size and str(created.input_size),
         "outputs": listed(created.outputs + created.optional_outputs),
         "labels": _pairs(created.labels),
     }

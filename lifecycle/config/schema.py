@@ -14,6 +14,7 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
+from lifecycle.core.by_input import ByInput
 from lifecycle.core.expressions import MAX_CHARACTERS, Expression
 from lifecycle.core.policy import Destination, Limits, Policy, Tool
 from lifecycle.core.request import Request, Resources
@@ -47,7 +48,15 @@ _MEANINGS: dict[type, dict[str, str]] = {
         "params": "Settings for the runner. Text is a template.",
         "env": "The tool's environment variables. Each is a template.",
     },
-    Tool: {"rules": "Tried after the destination's rules, and before the policy's."},
+    Tool: {
+        "rules": "Tried after the destination's rules, and before the policy's.",
+        "by_input": "Replaces its memory or walltime for a job whose input size is known.",
+        "override": "What it sets replaces the job's own request.",
+    },
+    ByInput: {
+        "memory_mib": 'An expression in input_mib, like "500 + 2 * input_mib".',
+        "walltime_minutes": 'An expression in input_mib, like "30 + input_mib / 100".',
+    },
     Limits: {"attempts": "Ends every job, whatever its rules say."},
     Destination: {
         "runner": 'Who runs the job: "local", "slurm" or a host\'s own name.',

@@ -100,11 +100,11 @@ def _revision(job: Job, old: Policy | None, new: Policy) -> e.RequestRevised | N
     Amounts are kept once an attempt has run, since they are then the rung that the job reached.
     """
     asked = job.created.asked if job.created.policy else job.created.request
-    will_be = new.request_for(job.tool, asked)
+    will_be = new.request_for(job.tool, asked, job.input_size)
     if old is None:
         reached = job.attempts[-1].resources if job.attempts else NOTHING
         return e.RequestRevised(request=replace(will_be, **dict(reached.amounts())))
-    was = old.request_for(job.tool, asked)
+    was = old.request_for(job.tool, asked, job.input_size)
     changes = {
         name: getattr(will_be, name)
         for name in (field.name for field in fields(Request))

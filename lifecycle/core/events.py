@@ -324,6 +324,7 @@ class Created(Decision):
     optional_outputs: tuple[str, ...] = ()
     open_files: bool = False
     labels: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
+    input_size: Size | None = None
 
 
 @immutable(kw_only=True)

@@ -31,7 +31,9 @@ def begin(job_id: str, created: e.Created, at: At) -> Job:
         created_at=at,
         updated_at=at,
         policy=created.policy,
-        standing=Standing(tool=created.tool, request=created.request),
+        standing=Standing(
+            tool=created.tool, request=created.request, input_size=created.input_size
+        ),
         files=Files.of(created),
     )
 

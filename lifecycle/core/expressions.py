@@ -41,6 +41,7 @@ NAMES = (
     "walltime_minutes",
     "cores",
     "gpus",
+    "input_mib",
 )
 
 Variables = Mapping[str, object]

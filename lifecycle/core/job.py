@@ -30,6 +30,7 @@ from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
+from lifecycle.core.units import Size
 from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import by_reason
@@ -61,6 +62,10 @@ class Job(Value):
     @property
     def tool(self) -> str:
         return self.created.tool
+
+    @property
+    def input_size(self) -> Size | None:
+        return self.created.input_size
 
     @property
     def observed(self) -> bool:

@@ -202,7 +202,8 @@ def _open(
         tags=(),
         reserved=False,
     )
-    variables = placement_variables(standing.tool, attempt, placed) | {"retry": standing.retry}
+    variables = placement_variables(standing.tool, attempt, placed, standing.input_size)
+    variables["retry"] = standing.retry
     try:
         params = _rendered("params", request.params | destination.params, variables, strict)
         env = _rendered("env", request.env | destination.env, variables, strict)

@@ -5,13 +5,15 @@ Every value takes what a policy file would hold, so ``Policy(**table)`` is the o
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from attrs import field, fields, frozen
 
 from lifecycle.core import values as v
+from lifecycle.core.by_input import NO_FORMULAS, ByInput
 from lifecycle.core.errors import PolicyError, quoted, suggestion
 from lifecycle.core.request import (
     NO_REQUEST,
@@ -24,11 +26,12 @@ from lifecycle.core.request import (
 )
 from lifecycle.core.rules import Classifier, Rule, StagingBudgets, to_rules
 from lifecycle.core.templates import check_template, resolve_within
-from lifecycle.core.units import show
+from lifecycle.core.units import Size, show
 from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
 
 _MAX_MATCHED = 4_096
+_TOOL_KEYS = ("rules", "by_input", "override")  # beside those of a request
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
@@ -66,6 +69,10 @@ class Destination(Value):
 LOCAL = Destination(id="local", runner="local")
 
 
+def _by_input(value: ByInput | Mapping[str, object]) -> ByInput:
+    return v.build(ByInput, value)
+
+
 @immutable(kw_only=True, field_transformer=v.naming_errors)
 class Tool(Value):
     """What holds for the tools whose id matches a glob."""
@@ -73,10 +80,15 @@ class Tool(Value):
     pattern: str = field(converter=v.text)
     request: Request = field(default=NO_REQUEST, converter=to_request)
     rules: tuple[Rule, ...] = field(default=(), converter=to_rules)
+    by_input: ByInput = field(default=NO_FORMULAS, converter=_by_input)
+    override: bool = field(default=False, converter=v.flag)  # it beats the job's own request
 
     @property
     def path(self) -> str:
         return f"tools.{key_path(self.pattern)}"
+
+
+Origin = Tool | Literal["defaults", "job"]
 
 
 def _attempts(value: int) -> int:
@@ -107,11 +119,12 @@ def _destinations(value: Sequence[Destination] | Mapping[str, Any]) -> tuple[Des
 
 def _tool(pattern: str, value: object) -> Tool:
     keys = dict(v.table(value))
-    known = [*(f.name for f in fields(Request)), "rules"]
+    own = {key: keys.pop(key) for key in _TOOL_KEYS if key in keys}
+    known = [*(f.name for f in fields(Request)), *_TOOL_KEYS]
     for key in keys:
         if key not in known:
             raise PolicyError(f"there is no such key. {suggestion(key, known)}", key_path(key))
-    return Tool(pattern=pattern, rules=keys.pop("rules", ()), request=to_request(keys))
+    return Tool(pattern=pattern, request=to_request(keys), **own)
 
 
 def _tools(value: Sequence[Tool] | Mapping[str, Any]) -> tuple[Tool, ...]:
@@ -177,13 +190,48 @@ class Policy:
                 yield from _placed(f"{entry.path}.", entry.rules)
         yield from _placed("", self.rules)
 
-    def request_for(self, tool: str, asked: Request = NO_REQUEST) -> Request:
+    def request_for(
+        self, tool: str, asked: Request = NO_REQUEST, input_size: Size | None = None
+    ) -> Request:
         """Merge the defaults, the tool's entries and what the job itself asked for."""
         merged = self.defaults
-        for entry in self.entries_for(tool):
-            merged = merged.overridden_by(entry.request)
-        merged = merged.overridden_by(asked)
+        for _, request in self._layers(tool, asked, input_size):
+            merged = merged.overridden_by(request)
         return replace(merged, preemptible=merged.preemptible or Preemptible.EITHER)
+
+    def source_of(
+        self, tool: str, asked: Request, resource: str, input_size: Size | None = None
+    ) -> Origin:
+        """Return what gives a job its first amount of *resource*."""
+        layers = reversed(self._layers(tool, asked, input_size))
+        setters = (origin for origin, layer in layers if getattr(layer, resource) is not None)
+        return next(setters, "defaults")
+
+    def _layers(
+        self, tool: str, asked: Request, input_size: Size | None
+    ) -> list[tuple[Origin, Request]]:
+        """Return what is laid over the defaults. Each layer beats those before it."""
+        entries = [(entry, self._sized(entry, input_size)) for entry in self.entries_for(tool)]
+        return [
+            *(layer for layer in entries if not layer[0].override),
+            ("job", asked),
+            *(layer for layer in entries if layer[0].override),
+        ]
+
+    def _sized(self, entry: Tool, input_size: Size | None) -> Request:
+        request = entry.request
+        if input_size is None:
+            return request
+        for resource in ("memory", "walltime"):
+            with suppress(PolicyError):  # a faulty formula is no reason to lose the job
+                if amount := entry.by_input.amount(resource, input_size):
+                    request = replace(request, **{resource: self._cut(resource, amount)})
+        return request
+
+    def _cut(self, resource: str, amount: Any) -> Any:
+        """A formula may overshoot for a large input, and the most there is deserves a try."""
+        takes = [getattr(d.max, resource) or amount for d in self.candidates(None) if d.enabled]
+        return min(amount, max(takes, default=amount), getattr(self.limits, resource) or amount)
 
     def entries_for(self, tool: str) -> Sequence[Tool]:
         """Return the entries that match, in file order. Letter case is ignored, as in Galaxy."""

@@ -97,7 +97,7 @@ def _variables(
 ) -> dict[str, object]:
     assert standing.last is not None
     return {
-        **placement_variables(standing.tool, standing.attempt, standing.last),
+        **placement_variables(standing.tool, standing.attempt, standing.last, standing.input_size),
         **evidence,
         **cause_variables(cause),
         "retry": standing.spent.get(rule, 0) + 1,

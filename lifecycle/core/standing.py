@@ -2,9 +2,11 @@
 
 from datetime import timedelta
 
+from lifecycle.core.by_input import input_mib
 from lifecycle.core.events import Mapped, RetryScheduled
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Request, Resources
+from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
 
 
@@ -12,6 +14,7 @@ from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
 class Standing(Value):
     tool: str
     request: Request
+    input_size: Size | None = None
     attempt: int = 0  # the number of the last attempt
     used: int = 0  # attempts since the job was last reopened
     spent: FrozenMap[int] = EMPTY  # retries granted since then, by rule
@@ -52,7 +55,9 @@ class Standing(Value):
         return replace(self, used=0, spent=EMPTY, retry=0)
 
 
-def placement_variables(tool: str, attempt: int, destination: Destination) -> dict[str, object]:
+def placement_variables(
+    tool: str, attempt: int, destination: Destination, input_size: Size | None = None
+) -> dict[str, object]:
     """Return what an expression may know of an attempt once it is placed."""
     given = destination.resources
     return {
@@ -63,4 +68,5 @@ def placement_variables(tool: str, attempt: int, destination: Destination) -> di
         "walltime_minutes": given.walltime and -(-given.walltime // timedelta(minutes=1)),
         "cores": given.cores,
         "gpus": given.gpus,
+        "input_mib": input_mib(input_size),
     }

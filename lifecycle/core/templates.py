@@ -21,6 +21,7 @@ PLACEMENT_NAMES = (
     "walltime_minutes",
     "cores",
     "gpus",
+    "input_mib",
 )
 
 _MARK = re.compile(r"\$\{|\{\{|\}\}|[{}]")

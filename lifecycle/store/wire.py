@@ -44,6 +44,7 @@ _NAMES = """
     why policy tool asked request command directory inputs outputs optional_outputs open_files
     labels destination mapper by_host passed_over reasons host needed rule not_before outgrown to
     elsewhere steps cpu_time
+    input_size
 """
 _TAG_NUMBER = {tag: number for number, tag in enumerate(_TAGS.split())}
 _TAG_OF = dict(enumerate(_TAGS.split()))

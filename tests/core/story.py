@@ -35,10 +35,11 @@ def refusal(call, *arguments, **options):
     return str(raised.value)
 
 
-def governed(text="", *, tool="bwa", files=(), **asked):
+def governed(text="", *, tool="bwa", files=(), input_size=None, **asked):
     rules, asked = policy(text), Request(**asked)
-    request = rules.request_for(tool, asked)
-    return Story(e.Created(tool=tool, policy=rules, asked=asked, request=request, **dict(files)))
+    request = rules.request_for(tool, asked, input_size)
+    files = dict(files, input_size=input_size)
+    return Story(e.Created(tool=tool, policy=rules, asked=asked, request=request, **files))
 
 
 def observed(**asked):

@@ -34,7 +34,7 @@ def names_in(sentence):
 
 
 def example(kind):
-    return kind.of(**{name: "memory" for name in names_in(kind.value)})
+    return kind.of(**dict.fromkeys(names_in(kind.value), "memory"))
 
 
 def reword(monkeypatch):
