@@ -1,6 +1,6 @@
 """What we raise. Nothing has been written when one of these is raised."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from lifecycle.core.escaping import escaped
 
@@ -36,6 +36,19 @@ class InvalidFact(LifecycleError, ValueError):
 
 class NotDue(InvalidFact):
     """The submission is not due, perhaps because another caller has claimed it."""
+
+
+class JobExists(InvalidFact):
+    """The id is taken by a job with other details. Each difference is (stored, given)."""
+
+    def __init__(self, job: str, differences: Mapping[str, tuple[object, object]]) -> None:
+        super().__init__(job, differences)
+        self.job = job
+        self.differences = differences
+
+    def __str__(self) -> str:
+        names = " and ".join(self.differences)
+        return f"job {quoted(self.job)} already exists, and differs in its {names}"
 
 
 class StoreError(LifecycleError):

@@ -27,7 +27,7 @@ PLACEMENT_NAMES = (
 _MARK = re.compile(r"\$\{|\{\{|\}\}|[{}]")
 _BRACE = re.compile(r"[{}]")
 _FIELD = re.compile(r"""((?:[^'"}]|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")*+)\}""")
-_ENV = re.compile(r"\$\{env:([^${}]*+)\}")
+_ENV = re.compile(r"\$\{env:(\$|[^${}]*+)\}")
 _LITERAL_BRACES = 'Write "{{" and "}}" for literal braces.'
 
 
@@ -55,10 +55,17 @@ def escape(text: str) -> str:
     return "".join([*pieces, _doubled(text[start:])])
 
 
+def literal(text: str) -> str:
+    """Return the template that reaches the tool as *text*, even if that has a `${env:NAME}`."""
+    return escape(text.replace("${env:", "${env:$}{env:"))
+
+
 def resolve_env(text: str, environ: Mapping[str, str]) -> str:
     """Replace each `${env:NAME}`. The result may hold a secret, so it is never stored."""
 
     def look_up(match: re.Match[str]) -> str:
+        if match[1] == "$":
+            return "$"
         if match[1] not in environ:
             raise PolicyError(
                 f"the environment variable {quoted(match[1])} is not set where jobs are submitted."

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lifecycle.core.errors import PolicyError
-from lifecycle.core.templates import check_template, escape, render, resolve_env
+from lifecycle.core.templates import check_template, escape, literal, render, resolve_env
 
 VARIABLES = {"memory_mib": 6144, "cores": 4, "tool": "{cores}", "walltime_minutes": None}
 BRACED = st.lists(st.sampled_from([*"{}$'\"\\a \n", "cores", "${", "env:"])).map("".join)
@@ -81,3 +81,8 @@ def test_what_the_check_refuses_does_not_render(text):
             assert isinstance(render(text, VARIABLES), str)
         except PolicyError as error:
             assert "cannot be" in str(error)
+
+
+@given(st.lists(st.sampled_from(["${env:", "A", "$", "{", "}", "${", "'", "{cores}"])).map("".join))
+def test_a_literal_reaches_the_tool_as_it_is(text):
+    assert resolve_env(render(literal(text), {}), {"A": "secret"}) == text
