@@ -2,9 +2,11 @@
 
 from lifecycle.core.actions import (
     Action,
+    Expire,
     Find,
     Kill,
     Map,
+    Notify,
     Release,
     Stage,
     Submit,
@@ -13,9 +15,11 @@ from lifecycle.core.actions import (
 
 __all__ = [
     "Action",
+    "Expire",
     "Find",
     "Kill",
     "Map",
+    "Notify",
     "Release",
     "Stage",
     "Submit",

@@ -15,7 +15,7 @@ from lifecycle.core.log import Log
 from lifecycle.core.machine import STAGING
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Phase, Result
-from lifecycle.core.wording import by_reason, counted, describe_failure, with_words
+from lifecycle.core.wording import awaited, by_reason, counted, describe_failure, listed, with_words
 
 _SETBACKS = {
     Cause.OOM: "running out of memory",
@@ -30,7 +30,6 @@ _SETBACKS = {
     Result.SUCCEEDED: "running to its end",
     Result.CANCELLED: "being cancelled",
 }
-_MAX_NAMES = 4
 
 
 def as_of(log: Log, moment: int | datetime) -> Log | None:
@@ -101,6 +100,8 @@ def _fate_unplaced(job: Job) -> str:
         case Phase.CANCELLING:
             by = f" by {job.cancel.who}" if job.cancel and job.cancel.who else ""
             return with_words(f"is being cancelled{by}", job.cancel.why if job.cancel else None)
+        case Phase.BLOCKED if job.blocked and job.blocked.for_jobs:
+            return f"is blocked, since {job.reason}"
         case Phase.BLOCKED if job.blocked:
             reasons = by_reason(job.blocked.reasons)
             return f"is blocked, since no destination can take it now ({reasons})"
@@ -165,14 +166,6 @@ def _where(attempt: Attempt) -> str:
     return f" on {attempt.destination.id}" if attempt.destination and attempt.destination.id else ""
 
 
-def listed(names: list[str] | tuple[str, ...], most: int = _MAX_NAMES) -> str:
-    """Join names as a sentence does: "a, b and c", or "a, b, c and 20 more"."""
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
-        distinct[most - 1 :] = [f"{len(distinct) - most + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
-
-
 def show_span(span: timedelta) -> str:
     """Spell a measured time for a sentence, no more exactly than anyone cares for."""
     seconds = span.total_seconds()
@@ -197,11 +190,15 @@ def waits_for(job: Job, now: datetime) -> str | None:
         failed = next((debt.message for debt in debts if debt.message), None)
         owed = listed([owed_words(debt) for debt in debts], 3)
         waits.append(with_words(f"the clean-up of {owed}", failed))
+    if job.notices:
+        waits.append(with_words("the notice of its verdict", job.notices[0].message))
     return "; ".join(waits) or None
 
 
 def _awaited(job: Job, now: datetime) -> str:
     if job.phase is Phase.BLOCKED and job.blocked:
+        if job.blocked.for_jobs:
+            return awaited(job.blocked, job.created)
         return f"a destination ({by_reason(job.blocked.reasons)})"
     if job.observed and job.phase not in (Phase.QUEUED, Phase.RUNNING):
         decides = job.phase in (Phase.STAGING_OUT, Phase.CANCELLING)
@@ -227,7 +224,8 @@ def _awaited(job: Job, now: datetime) -> str:
             return _awaited_files(job, last)
         case Phase.CANCELLING:
             return "its attempt to stop"
-    return f"the tool to end{f' on {listed(last.nodes)}' if last.nodes else ''}"
+    where = f" on {listed(last.nodes)}" if last.nodes else ""
+    return with_words(f"the tool to end{where}", job.reason)
 
 
 def _awaited_files(job: Job, attempt: Attempt) -> str:

@@ -62,6 +62,8 @@ def derivations(log: Log, resource: str) -> dict[int, Derivation]:
         governed = governed or isinstance(event, e.PolicyChanged)
         if isinstance(event, e.RequestRevised) and getattr(event.request, resource) != wanted:
             wanted, origin = getattr(event.request, resource), "from the new policy"
+        elif isinstance(event, e.Reopened) and getattr(event.resources, resource):
+            wanted, origin = getattr(event.resources, resource), "as it was reopened"
         elif isinstance(event, e.RetryScheduled) and event.request and governed:
             wanted = getattr(event.request, resource)
             for step in event.steps:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from lifecycle.analysis.explain import cancellation, kind_of, listed, owed_words, show_span
+from lifecycle.analysis.explain import cancellation, kind_of, owed_words, show_span
 from lifecycle.analysis.explain_amounts import arithmetic, derivations, jumps
 from lifecycle.analysis.secrets import MASK
 from lifecycle.core import events as e
@@ -20,7 +20,7 @@ from lifecycle.core.reasons import Reason, Why
 from lifecycle.core.rules import Rule
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Result
-from lifecycle.core.wording import counted, with_words
+from lifecycle.core.wording import counted, listed, with_words
 
 
 class Tone(StrEnum):
@@ -154,6 +154,8 @@ class _Teller:
                 told = _retry(event, before)
             case e.Verdict():
                 told = _verdict(event, before)
+            case e.Blocked() if event.for_jobs:
+                return Told(with_words("Blocked", after.reason), Tone.NOTICE)
             case e.Act():
                 return _act(event, before)
             case _:
@@ -215,6 +217,8 @@ def _created(job: Job) -> Told:
         "inputs": listed(created.inputs),
         "input size": created.input_size and str(created.input_size),
         "outputs": listed(created.outputs + created.optional_outputs),
+        "array": created.array and f"{created.array}, index {created.index}",
+        "after": listed(created.after + created.after_any),
         "labels": _pairs(created.labels),
     }
     details = [Detail(label, text) for label, text in facts.items() if text]
@@ -328,9 +332,11 @@ def _verdict(event: e.Verdict, job: Job) -> Told:
 def _act(event: e.Act, job: Job) -> Told:
     match event:
         case e.Waived():
-            text = f"Clean-up of {listed([owed_words(d) for d in job.waived_by(event)])} waived"
+            debts = listed([owed_words(debt) for debt in job.waived_by(event)])
+            text = f"Clean-up of {debts} waived" if debts else "The notice of the verdict waived"
         case e.Reopened():
-            text = "Reopened"
+            amounts = listed([show(amount) for _, amount in event.resources.amounts()])
+            text = f"Reopened with {amounts}" if amounts else "Reopened"
         case e.PolicyChanged():
             text = "Put under a policy" if job.observed else "Policy changed"
         case _:
@@ -351,6 +357,18 @@ def _other(event: e.Event) -> Told:
             return Told(f"Submitted as {event.external_id}")
         case e.Pending():
             return Told(with_words("Held back", event.reason) if event.reason else "No longer held")
+        case e.Unrecognized():
+            state = f"the unknown state {quoted(event.state)}" if event.state else "a known state"
+            return Told(f"In {state}", Tone.NOTICE)
+        case e.Kept():
+            return Told(f"Kept {event.resource}, by the policy", Tone.DECISION)
+        case e.Subscribed():
+            return Told("A notice of each verdict is owed")
+        case e.Notified():
+            return Told("The notice of the verdict was delivered")
+        case e.NotifyFailed():
+            text = f"Try {event.try_number} to deliver the notice of the verdict failed"
+            return Told(with_words(text, event.message), Tone.BAD)
         case e.Abandoned():
             return Told(with_words("The host gave the job up", event.reason), Tone.BAD)
         case e.FoundAlive():

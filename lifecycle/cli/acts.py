@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lifecycle.admin.sources import StoreSource
-from lifecycle.analysis.explain import kind_of, listed, owed_words
+from lifecycle.analysis.explain import kind_of, owed_words
 from lifecycle.cli.choosing import Command, filter_options
 from lifecycle.cli.options import json_option, open_existing, store_option
 from lifecycle.core import events
@@ -19,7 +19,7 @@ from lifecycle.core.errors import InvalidFact, quoted
 from lifecycle.core.filters import Filters, any_match
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Phase
-from lifecycle.core.wording import counted
+from lifecycle.core.wording import counted, listed
 from lifecycle.report.text import json_line, safe
 
 # What to append to a job, given who acts and why.

@@ -18,7 +18,7 @@ from lifecycle.core.by_input import ByInput
 from lifecycle.core.expressions import MAX_CHARACTERS, Expression
 from lifecycle.core.policy import Destination, Limits, Policy, Tool
 from lifecycle.core.request import Request, Resources
-from lifecycle.core.rules import Budget, Classifier, Rule, StagingBudgets
+from lifecycle.core.rules import Budget, Classifier, CleanUp, Rule, StagingBudgets
 from lifecycle.core.units import Size
 from lifecycle.core.values import FrozenMap
 from lifecycle.core.vocabulary import MAX_ATTEMPTS
@@ -34,6 +34,7 @@ _MEANINGS: dict[type, dict[str, str]] = {
         "classify": "Which of a tool's errors have another cause. The first match wins.",
         "rules": "Which failures are retried, and what changes. The first that applies wins.",
         "staging": "How often a file is tried again.",
+        "cleanup": "What is not cleaned up.",
     },
     Resources: {
         "memory": 'A size, like "6GiB".',
@@ -71,6 +72,7 @@ _MEANINGS: dict[type, dict[str, str]] = {
         "enabled": "False takes it out of use.",
         "reserved": "It takes only jobs that name it or one of its tags.",
         "mapper": "The registered name of a function that answers with the real destination.",
+        "max_wait": "An attempt that has not started after this long in its queue is aborted.",
     },
     Rule: {
         "cause": "The failures that it answers. They share its retries.",
@@ -94,6 +96,7 @@ _MEANINGS: dict[type, dict[str, str]] = {
         "transfer": "Spent when moving a file fails.",
         "transfer_in": "Replaces transfer for inputs.",
     },
+    CleanUp: {"keep_on_failure": 'The kinds of resource, like "scratch", that a failed job keeps.'},
     Budget: {
         "retries": "How often one file is tried again.",
         "delay": "The wait between tries. The last of a list repeats.",

@@ -28,8 +28,9 @@ def policy_to_toml(policy: Policy) -> str:
     for name in ("classify", "rules"):
         for item in table.get(name, ()):
             blocks += _blocks((name,), item, is_item=True)
-    if "staging" in table:
-        blocks += _blocks(("staging",), table["staging"])
+    for name in ("staging", "cleanup"):
+        if name in table:
+            blocks += _blocks((name,), table[name])
     return "\n".join(blocks)
 
 

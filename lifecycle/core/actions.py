@@ -2,7 +2,7 @@
 
 from lifecycle.core.policy import Destination
 from lifecycle.core.values import Value, immutable
-from lifecycle.core.vocabulary import Direction
+from lifecycle.core.vocabulary import Cause, Direction
 
 
 @immutable(kw_only=True)
@@ -46,6 +46,14 @@ class Kill(Action):
 
 
 @immutable(kw_only=True)
+class Expire(Action):
+    """Give up this attempt, but only after a poll of it that worked. Answer: Expired."""
+
+    cause: Cause
+    message: str
+
+
+@immutable(kw_only=True)
 class Stage(Action):
     """Move this file. Answer: Staged or StageFailed."""
 
@@ -60,4 +68,12 @@ class Release(Action):
 
     resource: str
     node: str
+    try_number: int
+
+
+@immutable(kw_only=True)
+class Notify(Action):
+    """Tell of the verdict that the log has up to *seq*. Answer: Notified or NotifyFailed."""
+
+    seq: int
     try_number: int

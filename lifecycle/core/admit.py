@@ -1,12 +1,16 @@
 """Whether a reported event is news, a repeat, or impossible."""
 
 from lifecycle.core import events as e
-from lifecycle.core.errors import InvalidFact, quoted, suggestion
+from lifecycle.core.errors import InvalidFact, PolicyError, quoted, suggestion
 from lifecycle.core.evolve import identity, stray_ended_by
+from lifecycle.core.fit import excess
 from lifecycle.core.job import Job
 from lifecycle.core.machine import UNPLACED
+from lifecycle.core.reasons import Why
+from lifecycle.core.request import refuse_zero
 from lifecycle.core.vocabulary import (
     MAX_ATTEMPTS,
+    MAX_EARLIER,
     MAX_FILES,
     MAX_ID_LENGTH,
     MAX_OBLIGATIONS,
@@ -20,8 +24,25 @@ _ABORTS = sorted(SYSTEM_CAUSES | {Cause.REJECTED})
 
 def check_creation(job_id: str, created: e.Created) -> None:
     check_job_id(job_id)
+    if problem := _impossible_job(job_id, created):
+        raise InvalidFact(f"job {quoted(job_id)}: {problem}")
+    for name in (*created.after, *created.after_any):
+        check_job_id(name)
+    if created.array is not None:
+        check_job_id(created.array)
+
+
+def _impossible_job(job_id: str, created: e.Created) -> str | None:
+    earlier = {*created.after, *created.after_any}
     if len({*created.outputs, *created.optional_outputs}) + len(created.inputs) > MAX_FILES:
-        raise InvalidFact(f"job {quoted(job_id)}: a job may have at most {MAX_FILES:,} files")
+        return f"a job may have at most {MAX_FILES:,} files"
+    if len(earlier) > MAX_EARLIER:
+        return f"a job may come after at most {MAX_EARLIER:,} names. Name their array instead."
+    if job_id in earlier or created.array in earlier:
+        return "a job cannot come after itself, nor after its own array"
+    if created.throttle is not None and (created.array is None or created.throttle < 1):
+        return "a throttle is for an array, and is at least 1"
+    return None
 
 
 def check_job_id(job_id: object) -> None:
@@ -50,7 +71,21 @@ def admit(job: Job, event: e.Event) -> bool:
         case e.PolicyChanged():
             return event.policy != job.policy
         case e.Waived():
-            return bool(job.waived_by(event))
+            return bool(job.waived_by(event) or (job.notices and event.of_everything))
+        case e.Subscribed():
+            return not job.subscribed
+        case e.Notified():
+            return any(owed.seq == event.seq for owed in job.notices)
+        case e.NotifyFailed():
+            return any(n.seq == event.seq and n.tries < event.try_number for n in job.notices)
+        case e.Unrecognized():
+            attempt = job.attempt(event.attempt)
+            return not attempt or not (
+                attempt.is_over or attempt.unrecognized == (event.state or None)
+            )
+        case e.Expired() if job.policy and (attempt := job.attempt(event.attempt)):
+            # It may have started or ended since the action came due.
+            return attempt.may_expire and event.external_id in (None, attempt.external_id)
         case e.Blocked():
             return event != job.blocked and job.phase in UNPLACED
         case e.Mapped() if (attempt := job.attempt(event.attempt)) and attempt.destination:
@@ -82,7 +117,7 @@ def _impossible(job: Job, event: e.Event) -> str | None:
     if not job.observed and (problem := _impossible_if_governed(job, event, number)):
         return problem
     match event:
-        case e.Created() | e.RequestRevised() | e.StageAbandoned():
+        case e.Created() | e.RequestRevised() | e.StageAbandoned() | e.Kept():
             return "only the library appends this"
         case e.PolicyChanged() if job.observed and job.verdict:
             return "the job was only observed, and has ended"
@@ -90,13 +125,15 @@ def _impossible(job: Job, event: e.Event) -> str | None:
             return "the job is only observed, and its last attempt has no destination on record"
         case e.Abandoned() if job.observed:
             return "the job is only observed: report failed"
+        case e.Reopened():
+            return _impossible_request(job, event)
         case e.Submitted(external_id="") | e.FoundAlive(external_id=""):
             return "external_id is empty"
         case e.Exited(exit_code=None, signal=None, ok=None):
             return "give exit_code, signal or ok"
         case e.Aborted() if event.cause not in _ABORTS:
             return f"the cause of an abort is one of {', '.join(_ABORTS)}, not {event.cause}"
-        case e.StageFailed() | e.ReleaseFailed() if event.try_number < 1:
+        case e.StageFailed() | e.ReleaseFailed() | e.NotifyFailed() if event.try_number < 1:
             return "try_number counts from 1"
         case e.Acquired() if job.ledger.acquired >= MAX_OBLIGATIONS:
             if event.identity() not in job.seen:
@@ -107,6 +144,14 @@ def _impossible(job: Job, event: e.Event) -> str | None:
             if len(new) + len(job.files.inputs) + len(job.files.outputs) > MAX_FILES:
                 return f"a job may have at most {MAX_FILES:,} files"
     return None
+
+
+def _impossible_request(job: Job, event: e.Reopened) -> str | None:
+    try:
+        refuse_zero(event.resources)
+    except PolicyError as error:
+        return f"{error.path} must be above zero"
+    return excess(event.resources, job.policy.limits, Why.ABOVE_LIMIT) if job.policy else None
 
 
 def _impossible_if_governed(job: Job, event: e.Event, number: int | None) -> str | None:

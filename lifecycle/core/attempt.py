@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from lifecycle.core.events import Classified, Ending, RetryScheduled, Started, Submitted
+from lifecycle.core.events import Classified, Ending, Expired, RetryScheduled, Started, Submitted
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.staging import NOTHING_STAGED, Staging
@@ -26,6 +26,8 @@ class Attempt(Value):
     external_id: str | None = None
     submitted_at: datetime | None = None
     pending: str | None = None  # why the scheduler, or our way to it, holds the attempt back
+    unrecognized: str | None = None  # its state, if the runner does not know that one
+    unrecognized_at: datetime | None = None
 
     started: bool = False
     started_at: datetime | None = None
@@ -59,6 +61,12 @@ class Attempt(Value):
         return self.may_be_alive and not (self.external_id or self.started)
 
     @property
+    def may_expire(self) -> bool:
+        """One that is known to run is left to the scheduler's own time limit."""
+        waits = not self.started or self.unrecognized is not None
+        return waits and self.may_be_alive and self.external_id is not None
+
+    @property
     def time_queued(self) -> timedelta | None:
         """Return the wait before the start. A runner's own measure of the run corrects our poll."""
         if self.ending and self.ending.elapsed is not None and not self.started_at:
@@ -78,6 +86,7 @@ class Attempt(Value):
         return {
             "exit_code": self.ending and self.ending.exit_code,
             "signal": self.ending and self.ending.signal,
+            "expired": isinstance(self.ending, Expired),
             "seconds_running": (self.time_run or timedelta(0)).total_seconds(),
             "seconds_since_queued": (since_queued or timedelta(0)).total_seconds(),
         }

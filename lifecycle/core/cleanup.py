@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import NamedTuple
 
 from attrs import field, frozen
 from rpds import HashTrieMap
 
-from lifecycle.core.events import Acquired, Released, ReleaseFailed, Waived
+from lifecycle.core.events import Acquired, Kept, Released, ReleaseFailed, Waived
 from lifecycle.core.values import Value, immutable, replace
 
 
@@ -27,6 +28,15 @@ class Obligation:
             and waiver.node in (None, self.node)
             and waiver.resource in (None, self.resource)
         )
+
+
+class Notice(NamedTuple):
+    """A verdict that has yet to be told. The log has it from *seq* on."""
+
+    seq: int
+    tries: int = 0
+    failed_at: datetime | None = None
+    message: str | None = None
 
 
 @immutable
@@ -50,12 +60,12 @@ class Ledger(Value):
         host = (event.host or self.host) if still_open else None
         return Ledger(still_open, self.acquired + 1, host)
 
-    def after_release(self, event: Released | ReleaseFailed, at: datetime | None) -> Ledger:
+    def after_release(self, event: Released | ReleaseFailed | Kept, at: datetime | None) -> Ledger:
         key = event.node, event.resource
         held = self.open.get(key)
         if held is None or held.attempt != event.attempt:
             return self
-        if isinstance(event, Released):
+        if isinstance(event, Released | Kept):
             return self._with(self.open.remove(key))
         if event.try_number <= held.tries:
             return self

@@ -14,6 +14,7 @@ from lifecycle.core.errors import NotDue, quoted
 from lifecycle.core.evolve import evolve
 from lifecycle.core.job import Job
 from lifecycle.core.machine import STAGING, UNPLACED
+from lifecycle.core.order import Earlier, held_back
 from lifecycle.core.place import Answer, AskMapper, place
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import NOTHING, RESOURCES, Request
@@ -42,14 +43,25 @@ def decide(job: Job, fact: e.Event, now: datetime) -> Step:
     if (policy := step.job.policy) is None:
         return step
     if isinstance(fact, e.Abandoned) and job.phase is not Phase.CANCELLING:
-        return step.then(e.Failed(reason=fact.reason), now)
+        return _concluded(step, e.Failed(reason=fact.reason), policy, now)
     if isinstance(fact, e.PolicyChanged):
         step = step.then(_revision(step.job, job.policy, policy), now)
     if isinstance(fact, e.Exited):
         step = step.then(_classification(step.job, policy, fact), now)
     for abandoned in _abandonments(step.job, policy, fact):
         step = step.then(abandoned, now)
-    return step.then(_conclusion(step.job, policy, now), now)
+    return _concluded(step, _conclusion(step.job, policy, now), policy, now)
+
+
+def _concluded(step: Step, conclusion: e.Decision | None, policy: Policy, now: datetime) -> Step:
+    """Add the conclusion, and keep what the policy keeps of a failed job's last attempt."""
+    step = step.then(conclusion, now)
+    if isinstance(conclusion, e.Failed) and policy.cleanup.keep_on_failure:
+        for debt in step.job.cleanup_owed:
+            if debt.attempt == step.job.standing.attempt and policy.cleanup.keeps(debt.resource):
+                kept = e.Kept(attempt=debt.attempt, resource=debt.resource, node=debt.node)
+                step = step.then(kept, now)
+    return step
 
 
 def decide_placement(
@@ -59,11 +71,13 @@ def decide_placement(
     unavailable: Mapping[str, str] = EMPTY,
     answers: Mapping[str, Answer] = EMPTY,
     choice: Destination | None = None,
+    earlier: Earlier = EMPTY,
+    running: int = 0,
 ) -> Step | AskMapper:
     """Map the job, block it or fail it, if Map is due."""
     if job.policy is None or job.phase not in UNPLACED or not _is_due(job, Map, now):
         return Step(job)
-    placement = place(
+    placement = held_back(job, earlier, running) or place(
         job.policy, job.standing, unavailable=unavailable, answers=answers, choice=choice
     )
     if isinstance(placement, AskMapper):

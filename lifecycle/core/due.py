@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from lifecycle.core.actions import Action, Find, Kill, Release, Stage, Submit, Watch
+from lifecycle.core.actions import Action, Expire, Find, Kill, Notify, Release, Stage, Submit, Watch
 from lifecycle.core.attempt import Attempt, Submission
-from lifecycle.core.cleanup import Obligation
+from lifecycle.core.cleanup import Notice, Obligation
+from lifecycle.core.errors import quoted
 from lifecycle.core.rules import StagingBudgets
 from lifecycle.core.staging import Files
-from lifecycle.core.vocabulary import Direction
+from lifecycle.core.units import show
+from lifecycle.core.vocabulary import Cause, Direction
 from lifecycle.core.wait import Wait, wait_of
 
 Timed = tuple[Wait | None, Action]  # None means at once
@@ -16,6 +18,10 @@ Timed = tuple[Wait | None, Action]  # None means at once
 # The first wait and the longest. Each failure doubles it.
 _RESEND = timedelta(seconds=1), timedelta(minutes=5)
 _RELEASE = timedelta(seconds=5), timedelta(hours=1)
+
+# An attempt in an unknown state is given up after this many walltimes, and this long in that state.
+_OVERRUN = 2
+_GRACE = timedelta(minutes=10)
 
 
 def kills(strays: Iterable[Submission]) -> Iterator[Timed]:
@@ -32,6 +38,26 @@ def releases(owed: Iterable[Obligation]) -> Iterator[Timed]:
         yield _backed_off(debt.failed_at, debt.tries, *_RELEASE), release
 
 
+def notice(owed: Notice, attempt: int) -> Timed:
+    notify = Notify(attempt=attempt, seq=owed.seq, try_number=owed.tries + 1)
+    return _backed_off(owed.failed_at, owed.tries, *_RELEASE), notify
+
+
+def expiry(attempt: Attempt) -> Iterator[Timed]:
+    """Yield the deadline of an attempt that is queued, or in an unknown state, if it has one."""
+    number, destination, walltime = attempt.number, attempt.destination, attempt.resources.walltime
+    if since := attempt.unrecognized_at:
+        if walltime:
+            until = max((attempt.started_at or since) + walltime * _OVERRUN, since + _GRACE)
+            state = f"the unknown state {quoted(attempt.unrecognized)}"
+            message = f"it was in {state} long past its walltime of {show(walltime)}"
+            yield Wait(None, until), Expire(attempt=number, cause=Cause.UNKNOWN, message=message)
+    elif destination and (most := destination.max_wait) and attempt.submitted_at:
+        message = f"it did not start on {quoted(destination.id)} within max_wait, {show(most)}"
+        expire = Expire(attempt=number, cause=Cause.ABORTED, message=message)
+        yield Wait(None, attempt.submitted_at + most), expire
+
+
 def watches(attempt: Attempt, *, cancelling: bool) -> Iterator[Timed]:
     number, external_id, token = attempt.number, attempt.external_id, attempt.token
     if attempt.in_doubt and token:
@@ -40,6 +66,8 @@ def watches(attempt: Attempt, *, cancelling: bool) -> Iterator[Timed]:
     if cancelling:
         yield None, Kill(attempt=number, external_id=external_id, token=token)
     yield None, Watch(attempt=number, external_id=external_id, token=token)
+    if attempt.may_expire and not cancelling:
+        yield from expiry(attempt)
 
 
 def submission(attempts: Sequence[Attempt]) -> Timed:

@@ -83,6 +83,14 @@ class Pending(Fact):
 
 
 @immutable(kw_only=True)
+class Unrecognized(Fact):
+    """The scheduler gives a state that the runner does not know; or, with none, no longer does."""
+
+    tag = "unrecognized"
+    state: str | None = None
+
+
+@immutable(kw_only=True)
 class Started(Fact):
     """The attempt is running, on these nodes."""
 
@@ -166,6 +174,12 @@ class Aborted(Ending):
     @property
     def outcome(self) -> Outcome:
         return Cause(self.cause)
+
+
+class Expired(Aborted):
+    """A poll found the attempt unchanged past its deadline. It is given up, and owed a kill."""
+
+    tag = "expired"
 
 
 class Stopped(Ending):
@@ -263,6 +277,31 @@ class Abandoned(Event):
 
 
 @immutable(kw_only=True)
+class Subscribed(Event):
+    """From now on, a notice of each verdict is owed."""
+
+    tag = "subscribed"
+
+
+@immutable(kw_only=True)
+class Notified(Event):
+    """The notice of the verdict at this *seq* has been delivered."""
+
+    tag = "notified"
+    seq: int
+
+
+@immutable(kw_only=True)
+class NotifyFailed(Event):
+    """This try to deliver the notice failed."""
+
+    tag = "notify_failed"
+    seq: int
+    try_number: int = 1
+    message: str | None = None
+
+
+@immutable(kw_only=True)
 class Act(Event):
     """An operator's act. It is a repeat only if it changes nothing."""
 
@@ -276,10 +315,17 @@ class CancelRequested(Act):
     tag = "cancel_requested"
 
 
+@immutable(kw_only=True)
 class Reopened(Act):
-    """Set the verdict aside, and renew the budgets and the attempt limit."""
+    """Set the verdict aside, renew the budgets and the attempt limit, and ask for these amounts."""
 
     tag = "reopened"
+    memory: Size | None = None
+    walltime: timedelta | None = None
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(memory=self.memory, walltime=self.walltime)
 
 
 @immutable(kw_only=True)
@@ -292,12 +338,16 @@ class PolicyChanged(Act):
 
 @immutable(kw_only=True)
 class Waived(Act):
-    """Give up the clean-up owed that matches; with nothing named, all of it."""
+    """Give up the clean-up owed that matches; with nothing named, all of it and any notice."""
 
     tag = "waived"
     attempt: int | None = None
     resource: str | None = None
     node: str | None = None
+
+    @property
+    def of_everything(self) -> bool:
+        return self.attempt is None and self.resource is None and self.node is None
 
 
 # Decisions. The host reports them for an observed job.
@@ -325,6 +375,12 @@ class Created(Decision):
     open_files: bool = False
     labels: FrozenMap[str] = field(default=EMPTY, converter=v.text_table)
     input_size: Size | None = None
+    array: str | None = None  # the name that it shares with the other jobs of its array
+    index: int | None = None
+    array_range: str | None = None  # all their indices, like 1-30:2
+    throttle: int | None = None  # how many of them may hold a slot at once
+    after: tuple[str, ...] = field(default=(), converter=_tuple)  # jobs or arrays to succeed first
+    after_any: tuple[str, ...] = field(default=(), converter=_tuple)  # or to have any verdict
 
 
 @immutable(kw_only=True)
@@ -349,10 +405,17 @@ class Mapped(Decision):
 
 @immutable(kw_only=True)
 class Blocked(Decision):
-    """There is nowhere to go for now, with a reason for each destination."""
+    """The job must wait: for a destination, with a reason for each, or else for other jobs."""
 
     tag = "blocked"
     reasons: FrozenMap[str] = field(converter=_reasons)
+    after: tuple[str, ...] = ()  # the jobs and arrays that are still awaited
+    failed: tuple[str, ...] = ()  # of each, the first job that must be reopened
+    throttled: bool = False
+
+    @property
+    def for_jobs(self) -> bool:
+        return bool(self.after or self.throttled)
 
 
 @immutable(kw_only=True)
@@ -431,6 +494,16 @@ class Cancelled(Verdict):
     tag = "cancelled"
 
 
+@immutable(kw_only=True)
+class Kept(Decision):
+    """The policy keeps this of a failed job, so its clean-up is not owed."""
+
+    tag = "kept"
+    attempt: int
+    resource: str
+    node: str = ""
+
+
 BY_TAG: dict[str, type[Event]] = {
     cls.tag: cls
     for cls in (
@@ -440,5 +513,6 @@ BY_TAG: dict[str, type[Event]] = {
         *(Abandoned, CancelRequested, Reopened, PolicyChanged, Waived),
         *(Created, RequestRevised, Mapped, Blocked, SubmitIntended, Classified),
         *(StageAbandoned, RetryScheduled, Succeeded, Failed, Cancelled),
+        *(Unrecognized, Expired, Subscribed, Notified, NotifyFailed, Kept),
     )
 }

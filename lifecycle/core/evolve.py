@@ -10,6 +10,7 @@ from typing import Any
 
 from lifecycle.core import events as e
 from lifecycle.core.attempt import Attempt, Submission
+from lifecycle.core.cleanup import Notice
 from lifecycle.core.errors import DamagedLog
 from lifecycle.core.job import Job
 from lifecycle.core.machine import TARGETS, advance
@@ -22,6 +23,7 @@ from lifecycle.core.wait import Wait
 At = datetime | None
 
 _OF_A_SUBMISSION = (e.Submitted, e.Started, e.Ending)
+_STATES = (e.Pending, e.Unrecognized)  # which can come about again
 
 
 def begin(job_id: str, created: e.Created, at: At) -> Job:
@@ -68,7 +70,7 @@ def identity(job: Job, event: e.Event) -> e.Identity | None:
         attempt = job.attempt(event.attempt)
         if attempt and job.is_stray(attempt, event):
             return event.tag, event.attempt, "stray", event.external_id
-    return event.identity() if isinstance(event, e.Fact) and type(event) is not e.Pending else None
+    return event.identity() if isinstance(event, e.Fact) and type(event) not in _STATES else None
 
 
 def _identity_of_a_hosts_decision(job: Job, event: e.Decision) -> e.Identity | None:
@@ -176,6 +178,12 @@ def _pending(job: Job, event: e.Pending, at: At) -> Job:
     return _put(job, replace(_named(job, event.attempt), pending=event.reason))
 
 
+def _unrecognized(job: Job, event: e.Unrecognized, at: At) -> Job:
+    attempt = _named(job, event.attempt)
+    since = (attempt.unrecognized_at or at) if event.state else None
+    return _put(job, replace(attempt, unrecognized=event.state or None, unrecognized_at=since))
+
+
 def _started(job: Job, event: e.Started, at: At) -> Job:
     attempt = _named(job, event.attempt)
     if event.external_id and job.is_stray(attempt, event):
@@ -187,6 +195,8 @@ def _started(job: Job, event: e.Started, at: At) -> Job:
         nodes=attempt.nodes or event.nodes,
         external_id=attempt.external_id or event.external_id,
         pending=None,
+        unrecognized=None,
+        unrecognized_at=None,
     )
     return _put(job, attempt, "start")
 
@@ -236,6 +246,12 @@ def _ended(job: Job, event: e.Ending, at: At) -> Job:
     return _put(job, attempt, "cancel" if isinstance(event, e.Stopped) else "end")
 
 
+def _expired(job: Job, event: e.Expired, at: At) -> Job:
+    job = _ended(job, event, at)
+    external_id = _named(job, event.attempt).external_id
+    return _with_stray(job, (event.attempt, external_id)) if job.policy and external_id else job
+
+
 def _abandoned(job: Job, event: e.Abandoned, at: At) -> Job:
     if not job.attempts or job.attempts[-1].is_over:
         return job
@@ -251,7 +267,7 @@ def _classified(job: Job, event: e.Classified, at: At) -> Job:
 def _retry_scheduled(job: Job, event: e.RetryScheduled, at: At) -> Job:
     attempt = _named(job, event.attempt)
     outcome = attempt.outcome or Cause(event.cause)
-    backoff = Wait(at or until, until) if (until := event.not_before) else None
+    backoff = Wait(at, until) if (until := event.not_before) else None
     job = _put(job, replace(attempt, retry=event, backoff=backoff, outcome=outcome, closed=True))
     if event.attempt != job.standing.attempt:
         return job
@@ -272,7 +288,28 @@ def _verdict(job: Job, event: e.Verdict, at: At) -> Job:
         job = _put(job, replace(attempt, outcome=attempt.outcome or outcome, closed=True))
     if number != job.standing.attempt:
         return job
-    return replace(job, phase=_decided(job, trigger), verdict=event, blocked=None)
+    return _owing_notice(replace(job, phase=_decided(job, trigger), verdict=event, blocked=None))
+
+
+# Notices
+
+
+def _owing_notice(job: Job) -> Job:
+    owed = job.subscribed and job.verdict
+    return replace(job, notices=(*job.notices, Notice(job.seq + 1))) if owed else job
+
+
+def _subscribed(job: Job, event: e.Subscribed, at: At) -> Job:
+    return _owing_notice(replace(job, subscribed=True))
+
+
+def _notified(job: Job, event: e.Notified, at: At) -> Job:
+    return replace(job, notices=tuple(owed for owed in job.notices if owed.seq != event.seq))
+
+
+def _notify_failed(job: Job, event: e.NotifyFailed, at: At) -> Job:
+    failed = Notice(event.seq, event.try_number, at, event.message)
+    return replace(job, notices=tuple(failed if n.seq == event.seq else n for n in job.notices))
 
 
 # Files and clean-up
@@ -307,6 +344,10 @@ def _release(job: Job, event: e.Released | e.ReleaseFailed, at: At) -> Job:
     return replace(job, ledger=job.ledger.after_release(event, at))
 
 
+def _kept(job: Job, event: e.Kept, at: At) -> Job:
+    return replace(job, ledger=job.ledger.after_release(event, at), kept=(*job.kept, event))
+
+
 # Operators' acts
 
 
@@ -315,7 +356,7 @@ def _cancel_requested(job: Job, event: e.CancelRequested, at: At) -> Job:
 
 
 def _reopened(job: Job, event: e.Reopened, at: At) -> Job:
-    phase, standing = advance(job.phase, "reopen"), job.standing.after_reopening()
+    phase, standing = advance(job.phase, "reopen"), job.standing.after_reopening(event.resources)
     return replace(job, phase=phase, standing=standing, cancel=None, verdict=None)
 
 
@@ -337,7 +378,8 @@ def _request_revised(job: Job, event: e.RequestRevised, at: At) -> Job:
 
 
 def _waived(job: Job, event: e.Waived, at: At) -> Job:
-    return replace(job, ledger=job.ledger.without(job.waived_by(event)))
+    notices = () if event.of_everything else job.notices
+    return replace(job, ledger=job.ledger.without(job.waived_by(event)), notices=notices)
 
 
 _STEPS: dict[type[e.Event], Callable[[Job, Any, At], Job]] = {
@@ -347,17 +389,23 @@ _STEPS: dict[type[e.Event], Callable[[Job, Any, At], Job]] = {
     e.NotSubmitted: _not_submitted,
     e.Submitted: _submitted,
     e.Pending: _pending,
+    e.Unrecognized: _unrecognized,
     e.Started: _started,
     e.FoundAlive: _found_alive,
     **dict.fromkeys([e.Exited, e.OutOfMemory, e.WalltimeExceeded, e.Aborted, e.Stopped], _ended),
+    e.Expired: _expired,
     e.Abandoned: _abandoned,
     e.Classified: _classified,
     e.RetryScheduled: _retry_scheduled,
     **dict.fromkeys([e.Succeeded, e.Failed, e.Cancelled], _verdict),
+    e.Subscribed: _subscribed,
+    e.Notified: _notified,
+    e.NotifyFailed: _notify_failed,
     e.Declared: _declared,
     **dict.fromkeys([e.Staged, e.StageFailed, e.StageAbandoned], _staging),
     e.Acquired: _acquired,
     **dict.fromkeys([e.Released, e.ReleaseFailed], _release),
+    e.Kept: _kept,
     e.CancelRequested: _cancel_requested,
     e.Reopened: _reopened,
     e.PolicyChanged: _policy_changed,

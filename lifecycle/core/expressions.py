@@ -35,6 +35,7 @@ NAMES = (
     "retry",
     "exit_code",
     "signal",
+    "expired",
     "tool",
     "destination",
     "memory_mib",

@@ -12,14 +12,16 @@ from rpds import HashTrieSet
 from lifecycle.core import due, forecast
 from lifecycle.core.actions import Action, Map
 from lifecycle.core.attempt import Attempt, Submission
-from lifecycle.core.cleanup import NOTHING_ACQUIRED, Ledger, Obligation
+from lifecycle.core.cleanup import NOTHING_ACQUIRED, Ledger, Notice, Obligation
 from lifecycle.core.due import Timed
+from lifecycle.core.errors import quoted
 from lifecycle.core.events import (
     Blocked,
     CancelRequested,
     Created,
     Ending,
     Identity,
+    Kept,
     Started,
     Submitted,
     Verdict,
@@ -33,7 +35,7 @@ from lifecycle.core.standing import Standing
 from lifecycle.core.units import Size
 from lifecycle.core.values import Value, immutable
 from lifecycle.core.vocabulary import Cause, Phase, Result
-from lifecycle.core.wording import by_reason
+from lifecycle.core.wording import why_blocked
 
 
 @immutable(kw_only=True)
@@ -54,6 +56,9 @@ class Job(Value):
     ledger: Ledger = NOTHING_ACQUIRED
     strays: tuple[Submission, ...] = ()  # alive though no attempt wants them: each is owed a kill
     ended_strays: tuple[Submission, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    subscribed: bool = False
+    notices: tuple[Notice, ...] = ()  # owed, and delivered in this order
     seen: HashTrieSet[Identity] = field(default=HashTrieSet())
 
     def __repr__(self) -> str:
@@ -86,10 +91,29 @@ class Job(Value):
         if self.verdict:
             return self.verdict.reason
         if self.blocked:
-            return f"no destination can take the job now: {by_reason(self.blocked.reasons)}"
+            return why_blocked(self.blocked, self.created)
         if (direction := STAGING.get(self.phase)) in self.files.open:
             return f"the host may name more {direction}puts"
-        return self.attempts[-1].pending if self.phase in OPEN else None
+        if self.phase not in OPEN:
+            return None
+        last = self.attempts[-1]
+        return (
+            f"its state, {quoted(last.unrecognized)}, is unknown"
+            if last.unrecognized
+            else last.pending
+        )
+
+    @property
+    def awaits(self) -> tuple[str, ...]:
+        """Return the jobs and arrays that its next placement depends on. A retry's does not."""
+        names = () if self.standing.used else self.created.after + self.created.after_any
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def holds_slot(self) -> bool:
+        """Tell whether it counts against its array's throttle."""
+        alive = self.strays or (self.attempts and self.attempts[-1].may_be_alive)
+        return self.phase in OPEN or bool(alive)
 
     @property
     def retries_left(self) -> Mapping[Cause, int]:
@@ -118,7 +142,7 @@ class Job(Value):
     @property
     def settled(self) -> bool:
         """Tell whether the job has a verdict and owes nothing."""
-        return self.verdict is not None and not self.ledger.open and not self.strays
+        return self.verdict is not None and not (self.ledger.open or self.strays or self.notices)
 
     @property
     def wake_at(self) -> datetime | None:
@@ -133,6 +157,8 @@ class Job(Value):
         """Yield kills, then clean-up, then progress: what is in an attempt's way goes first."""
         yield from due.kills(self.strays)
         yield from due.releases(self.cleanup_owed)
+        if self.notices:
+            yield due.notice(self.notices[0], self.standing.attempt)
         if self.policy and not self.verdict:
             yield from self._progress(self.policy)
 
@@ -174,6 +200,8 @@ class Job(Value):
             "WALLTIME_SECONDS": given.walltime and math.ceil(given.walltime.total_seconds()),
             "CORES": given.cores or 1,
             "GPUS": given.gpus,
+            "ARRAY": self.created.array,
+            "ARRAY_INDEX": self.created.index,
         }
         return {f"LIFECYCLE_{name}": str(it) for name, it in known.items() if it is not None}
 

@@ -128,6 +128,7 @@ def _completed(answer: Destination, declared: Destination) -> Destination:
         rules=answer.rules + tuple(rule for rule in declared.rules if rule not in answer.rules),
         preemptible=answer.preemptible or declared.preemptible,
         max=_tighter(answer.max, declared.max),
+        max_wait=answer.max_wait or declared.max_wait,
         mapper=None,
     )
 

@@ -6,6 +6,7 @@ Every value takes what a policy file would hold, so ``Policy(**table)`` is the o
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal
@@ -24,14 +25,21 @@ from lifecycle.core.request import (
     to_request,
     to_resources,
 )
-from lifecycle.core.rules import Classifier, Rule, StagingBudgets, to_rules
+from lifecycle.core.rules import Classifier, CleanUp, Rule, StagingBudgets, to_rules
 from lifecycle.core.templates import check_template, resolve_within
-from lifecycle.core.units import Size, show
+from lifecycle.core.units import Size, parse_duration, show
 from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
 
 _MAX_MATCHED = 4_096
 _TOOL_KEYS = ("rules", "by_input", "override")  # beside those of a request
+
+
+def _max_wait(value: timedelta | str | None) -> timedelta | None:
+    wait = None if value is None else parse_duration(value)
+    if wait == timedelta(0):
+        raise PolicyError("this must be above zero. Leave it out to wait without a bound.")
+    return wait
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
@@ -51,6 +59,7 @@ class Destination(Value):
     enabled: bool = field(default=True, converter=v.flag)
     reserved: bool = field(default=False, converter=v.flag)
     mapper: str | None = field(default=None, converter=v.optional_text)
+    max_wait: timedelta | None = field(default=None, converter=_max_wait)  # in its queue
 
     def __attrs_post_init__(self) -> None:
         for name, most in self.max.amounts():
@@ -144,6 +153,10 @@ def _staging(value: StagingBudgets | Mapping[str, object]) -> StagingBudgets:
     return v.build(StagingBudgets, value)
 
 
+def _cleanup(value: CleanUp | Mapping[str, object]) -> CleanUp:
+    return v.build(CleanUp, value)
+
+
 @frozen(kw_only=True, slots=False, cache_hash=True, field_transformer=v.naming_errors)
 class Policy:
     defaults: Request = field(default=NO_REQUEST, converter=to_request)
@@ -153,6 +166,7 @@ class Policy:
     classify: tuple[Classifier, ...] = field(default=(), converter=_classifiers)
     rules: tuple[Rule, ...] = field(default=(), converter=to_rules)
     staging: StagingBudgets = field(default=StagingBudgets(), converter=_staging)
+    cleanup: CleanUp = field(default=CleanUp(), converter=_cleanup)
 
     def __attrs_post_init__(self) -> None:
         _refuse_repeats("destination", [(d.id, "destinations") for d in self.destinations])
@@ -256,19 +270,18 @@ class Policy:
 
     def candidates(self, name: str | None) -> Sequence[Destination]:
         """Return the destination called *name*, or else those so tagged; with no name, all."""
-        return self._by_name.get(name, ())
+        return list(self._by_name.get(name, ()))
 
     def destination(self, name: str) -> Destination | None:
         return next((d for d in self.candidates(name)[:1] if d.id == name), None)
 
     @v.derived
-    def _by_name(self) -> dict[str | None, tuple[Destination, ...]]:
+    def _by_name(self) -> dict[str | None, list[Destination]]:
         named: dict[str | None, list[Destination]] = {None: list(self.destinations or [LOCAL])}
         for destination in named[None]:
             for tag in destination.tags:
                 named.setdefault(tag, []).append(destination)
-        named |= {destination.id: [destination] for destination in named[None]}
-        return {name: tuple(listed) for name, listed in named.items()}
+        return named | {destination.id: [destination] for destination in named[None]}
 
     @v.derived
     def _tool_index(self) -> dict[int, dict[str, list[tuple[int, str]]]]:

@@ -20,7 +20,7 @@ from lifecycle.core.vocabulary import MAX_ATTEMPTS, SYSTEM_CAUSES, Cause
 from lifecycle.core.wording import counted
 
 # What only a real ending can tell an expression.
-EVIDENCE = ("exit_code", "signal", "seconds_running", "seconds_since_queued")
+EVIDENCE = ("exit_code", "signal", "expired", "seconds_running", "seconds_since_queued")
 
 
 class GiveUp(NamedTuple):

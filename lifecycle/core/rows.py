@@ -87,7 +87,7 @@ def row_of(job: Job) -> JobRow:
         tool=created.tool,
         phase=job.phase,
         labels=created.labels,
-        array=None,
+        array=job.created.array,
         created_us=to_us(job.created_at or job.updated_at),
         updated_us=to_us(job.updated_at),
         input_bytes=None,

@@ -222,3 +222,12 @@ class StagingBudgets(Value):
     transfer: Budget = field(default=_TRANSFER, converter=_transfer)
     # Replaces "transfer" for inputs.
     transfer_in: Budget | None = field(default=None, converter=_transfer_in)
+
+
+@immutable(kw_only=True, field_transformer=v.naming_errors)
+class CleanUp(Value):
+    keep_on_failure: tuple[str, ...] = field(default=(), converter=v.texts)
+
+    def keeps(self, resource: str) -> bool:
+        """A runner names a resource by its kind, a colon and its place."""
+        return resource.partition(":")[0] in self.keep_on_failure

@@ -51,8 +51,19 @@ class Standing(Value):
             outgrown=retry.outgrown if retry.to else self.outgrown.under(retry.outgrown),
         )
 
-    def after_reopening(self) -> "Standing":
-        return replace(self, used=0, spent=EMPTY, retry=0)
+    def after_reopening(self, resized: Resources) -> "Standing":
+        """An operator's amount stands, even one that has proved too little."""
+        amounts = dict(resized.amounts())
+        forgotten = dict.fromkeys(amounts)
+        return replace(
+            self,
+            request=replace(self.request, **amounts),
+            used=0,
+            spent=EMPTY,
+            retry=0,
+            just_outgrown=replace(self.just_outgrown, **forgotten),
+            outgrown=replace(self.outgrown, **forgotten),
+        )
 
 
 def placement_variables(

@@ -6,6 +6,7 @@ MAX_ID_LENGTH = 256
 MAX_ATTEMPTS = 1_000
 MAX_FILES = 100_000
 MAX_OBLIGATIONS = 100_000
+MAX_EARLIER = 10_000  # names that one job comes after
 
 
 class Phase(StrEnum):

@@ -8,12 +8,12 @@ _SKEW = timedelta(seconds=5)
 
 
 class Wait(NamedTuple):
-    since: datetime
+    since: datetime | None  # None for a deadline, which must not pass early either
     until: datetime
 
     def is_over(self, now: datetime) -> bool:
         """A time before the wait began shows a clock set back, which must not lengthen it."""
-        return now >= self.until or self.since - now > _SKEW
+        return now >= self.until or (self.since is not None and self.since - now > _SKEW)
 
 
 def wait_of(length: timedelta, since: datetime | None) -> Wait | None:

@@ -1,8 +1,9 @@
 """The sentences that decisions give as their reasons."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from lifecycle.core.events import Cancelled, Ending, Failed, Succeeded, Verdict
+from lifecycle.core.errors import quoted
+from lifecycle.core.events import Blocked, Cancelled, Created, Ending, Failed, Succeeded, Verdict
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Result
@@ -31,6 +32,34 @@ def by_reason(reasons: Mapping[str, str]) -> str:
     for name, why in reasons.items():
         names.setdefault(why, []).append(name)
     return "; ".join(f"{', '.join(sharing)}: {why}" for why, sharing in names.items())
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Join names as a sentence does: "a, b and c", or "a, b, c and 20 more"."""
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > most:
+        distinct[most - 1 :] = [f"{len(distinct) - most + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
+
+
+def awaited(blocked: Blocked, created: Created) -> str:
+    """Say what a job that is blocked by other jobs waits for."""
+    if blocked.throttled:
+        return f"a slot in {quoted(created.array)}, which runs {created.throttle} at a time"
+    must_succeed = set(created.after)
+    to_succeed = listed([quoted(name) for name in blocked.after if name in must_succeed])
+    to_end = listed([quoted(name) for name in blocked.after if name not in must_succeed])
+    waits = ((to_succeed, "succeed"), (to_end, "end"))
+    text = " and ".join(f"{names} to {verb}" for names, verb in waits if names)
+    if blocked.failed:
+        text += f", which needs {listed([quoted(id) for id in blocked.failed])} to be reopened"
+    return text
+
+
+def why_blocked(blocked: Blocked, created: Created) -> str:
+    if blocked.for_jobs:
+        return f"it waits for {awaited(blocked, created)}"
+    return f"no destination can take the job now: {by_reason(blocked.reasons)}"
 
 
 def describe_failure(cause: Cause, ending: Ending | None, given: Resources) -> str:

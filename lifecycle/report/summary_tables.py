@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lifecycle.analysis.efficiency import percent
-from lifecycle.analysis.explain import fate, listed
+from lifecycle.analysis.explain import fate
 from lifecycle.analysis.local_time import local
 from lifecycle.analysis.names import without_numbers
 from lifecycle.analysis.summary import Summary
@@ -17,7 +17,7 @@ from lifecycle.core.job import Job
 from lifecycle.core.machine import FINAL
 from lifecycle.core.rows import from_us
 from lifecycle.core.vocabulary import Phase
-from lifecycle.core.wording import counted
+from lifecycle.core.wording import counted, listed
 from lifecycle.report.text import clipped, show_amount, show_size
 from lifecycle.report.views import Marked, Row, Table, in_phase, tone_of
 

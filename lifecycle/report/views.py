@@ -10,14 +10,14 @@ from lifecycle.analysis.efficiency import (
     peak_tells_little,
     percent,
 )
-from lifecycle.analysis.explain import is_inferred, listed, owed_words
+from lifecycle.analysis.explain import is_inferred, owed_words
 from lifecycle.analysis.explain_amounts import jumps
 from lifecycle.analysis.explain_story import Line, Tone
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Phase
-from lifecycle.core.wording import counted, with_words
+from lifecycle.core.wording import counted, listed, with_words
 from lifecycle.report.text import brief, clipped
 
 _TAIL_LINES = 8

@@ -1,4 +1,4 @@
-"""Format 1: how entries and policies are spelled on disk.
+"""How entries and policies are spelled on disk.
 
     B version | I crc | q microseconds since 1970, UTC | B length | writer | msgpack event
 
@@ -8,6 +8,9 @@ destination is a msgpack of its own within it, spelled as in a policy file.
 
 The CRC32 covers the job's id and the seq too, so a record is valid only in its own place. A policy
 is stored once, and events name it by its digest.
+
+Format 2 only adds: words to the lists, and keys to a policy. What uses none keeps format 1's bytes.
+Release 0.1 asks to be upgraded when it meets a word that it lacks, or a policy marked 2.
 """
 
 import hashlib
@@ -19,14 +22,19 @@ from zlib import crc32
 
 import msgpack
 
+from lifecycle.core.by_input import NO_FORMULAS
 from lifecycle.core.errors import DamagedLog, DamagedPolicy, InvalidFact, PolicyError, quoted
 from lifecycle.core.events import Created, Entry, Event, PolicyChanged
-from lifecycle.core.policy import Policy
+from lifecycle.core.expressions import Expression
+from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.request import Request
 from lifecycle.core.spelling import spelled
+from lifecycle.core.templates import names_in
 from lifecycle.core.values import build
 from lifecycle.store.plain import EPOCH, MICROSECOND, Plain, checked
 
-FORMAT = 1
+FORMAT = 1  # of a record's frame
+POLICY_FORMAT = 2
 MAX_EVENT_BYTES = 16 * 2**20
 MAX_POLICY_BYTES = 4 * 2**20
 MAX_WRITER_BYTES = 255
@@ -37,6 +45,7 @@ _TAGS = """
     declared staged stage_failed acquired released release_failed cancel_requested reopened
     policy_changed waived created request_revised mapped blocked submit_intended classified
     stage_abandoned retry_scheduled succeeded failed cancelled abandoned
+    unrecognized expired subscribed notified notify_failed kept
 """
 _NAMES = """
     attempt external_id token message reason nodes exit_code signal peak_memory elapsed stderr
@@ -44,7 +53,8 @@ _NAMES = """
     why policy tool asked request command directory inputs outputs optional_outputs open_files
     labels destination mapper by_host passed_over reasons host needed rule not_before outgrown to
     elsewhere steps cpu_time
-    input_size
+    input_size array index array_range throttle after after_any failed throttled memory walltime
+    state seq
 """
 _TAG_NUMBER = {tag: number for number, tag in enumerate(_TAGS.split())}
 _TAG_OF = dict(enumerate(_TAGS.split()))
@@ -65,12 +75,39 @@ def pack_policy(policy: Policy) -> tuple[str, bytes]:
 @lru_cache(maxsize=64)
 def _pack_policy(_: int, policy: Policy) -> tuple[str, bytes]:
     try:
-        content = msgpack.packb([FORMAT, spelled(policy)])
+        content = msgpack.packb([_format_of(policy), spelled(policy)])
     except UnicodeEncodeError as error:
         raise PolicyError(f"{quoted(error.object)} is not valid Unicode") from None
     if len(content) > MAX_POLICY_BYTES:
         raise PolicyError("the policy is above the limit of 4 MiB")
     return _digest(content), content
+
+
+def _format_of(policy: Policy) -> int:
+    """Return the earliest format that has all the policy's keys, and its expressions' names."""
+    rules = [rule for _, rule in policy.all_rules()]
+    owners: list[Request | Destination] = [
+        policy.defaults,
+        *(tool.request for tool in policy.tools),
+        *policy.destinations,
+    ]
+    texts = [text for owner in owners for text in (*owner.params.values(), *owner.env.values())]
+    names = [
+        *(
+            it.names
+            for rule in rules
+            for it in (rule.when, rule.delay)
+            if isinstance(it, Expression)
+        ),
+        *(names_in(text) for text in texts if isinstance(text, str)),
+    ]
+    uses_format_2 = (
+        policy.cleanup.keep_on_failure
+        or any(destination.max_wait for destination in policy.destinations)
+        or any(tool.override or tool.by_input != NO_FORMULAS for tool in policy.tools)
+        or any(used & {"input_mib", "expired"} for used in names)
+    )
+    return 2 if uses_format_2 else 1
 
 
 def _digest(content: bytes) -> str:
@@ -121,7 +158,7 @@ class Wire:
         except (struct.error, TypeError):
             raise DamagedLog(job, f"record {seq} is cut short") from None
         if version > FORMAT:
-            raise DamagedLog(job, f"record {seq} {_newer(version)}")
+            raise DamagedLog(job, f"record {seq} {_newer(version, FORMAT)}")
         if version != FORMAT or crc != _crc(job, seq, record[_CHECKED_FROM:]):
             raise DamagedLog(job, f"record {seq} does not match its checksum")
         start = _HEAD.size + length
@@ -149,8 +186,8 @@ class Wire:
         if content is None or _digest(content) != digest:
             raise _NoPolicy(f"its policy {digest} is {'damaged' if content else 'missing'}")
         version, plain = msgpack.unpackb(content)
-        if version > FORMAT:
-            raise ValueError(f"its policy {_newer(version)}")
+        if version > POLICY_FORMAT:
+            raise ValueError(f"its policy {_newer(version, POLICY_FORMAT)}")
         return build(Policy, plain)
 
 
@@ -162,5 +199,5 @@ def _crc(job: str, seq: int, body: bytes) -> int:
     return crc32(body, crc32(job.encode(), seq))
 
 
-def _newer(version: int) -> str:
-    return f"is damaged or has format {version}; this release reads format {FORMAT}, so upgrade"
+def _newer(version: int, known: int) -> str:
+    return f"is damaged or has format {version}; this release reads format {known}, so upgrade"

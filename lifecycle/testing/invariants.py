@@ -96,6 +96,8 @@ def causes_do_not_mix(history: History) -> None:
         if isinstance(event, e.Reopened):
             spent.clear()
         may_change = set(_REQUEST) if isinstance(event, e.RequestRevised) else set()
+        if isinstance(event, e.Reopened):
+            may_change = {name for name, _ in event.resources.amounts()}
         if isinstance(event, e.RetryScheduled):
             rule = _rule(moment)
             spent[event.rule] += 1
@@ -154,6 +156,8 @@ def no_futile_rerun(history: History) -> None:
         before, event, job, *_ = moment
         if isinstance(event, e.RetryScheduled):
             named = [name for name, _ in _rule(moment).growths()]
+        elif isinstance(event, e.Reopened) and (event.memory or event.walltime):
+            named = []  # an operator's amount stands
         elif isinstance(event, e.Mapped) and named:
             failed, given = before.attempts[-1].resources, event.destination.resources
             amounts = [(getattr(failed, name), getattr(given, name)) for name in named]
@@ -215,14 +219,14 @@ def idempotent(history: History) -> None:
             continue
         jobs = [rested[min(seq for seq in rested if seq >= entry.seq)]]
         # These say how things stand, and things can come to stand that way again.
-        if not isinstance(fact, e.Act | e.Abandoned | e.Pending | e.Stopped):
+        if not isinstance(fact, e.Act | e.Abandoned | e.Pending | e.Unrecognized | e.Stopped):
             jobs.append(last)
         for job in jobs:
             require(not decide(job, fact, FAR_FUTURE).events, job, f"{fact} is news again")
 
 
 def nothing_leaks(history: History) -> None:
-    """Whatever was acquired is held, owed, released or waived."""
+    """Whatever was acquired is held, owed, released, kept or waived."""
     newest: dict[tuple[str, str], int] = {}  # a newer attempt takes over an older one's debt
     discharged: set[tuple[int, str, str]] = set()
     rested = {job.seq for job in at_rest(history)}
@@ -230,7 +234,7 @@ def nothing_leaks(history: History) -> None:
         if isinstance(event, e.Acquired):
             key = event.node, event.resource
             newest[key] = max(event.attempt, newest.get(key, 0))
-        elif isinstance(event, e.Released):
+        elif isinstance(event, e.Released | e.Kept):
             discharged.add((event.attempt, event.node, event.resource))
         elif isinstance(event, e.Waived):
             discharged |= {(d.attempt, d.node, d.resource) for d in before.waived_by(event)}

@@ -56,8 +56,8 @@ def test_a_formula_is_rounded_up_and_cut_to_the_most_there_is():
 
 
 def test_a_formula_knows_only_the_input():
-    assert refusal(policy, "tools.bwa.by_input.memory_mib = 'attempt * input_mib'") == (
-        'tools.bwa.by_input.memory_mib: "attempt * input_mib" must use input_mib, and no other name.'
+    assert refusal(policy, "tools.bwa.by_input.memory_mib = 'attempt'") == (
+        'tools.bwa.by_input.memory_mib: "attempt" must use input_mib, and no other name.'
     )
 
 

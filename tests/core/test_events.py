@@ -18,7 +18,8 @@ UNSAID = {
     **dict.fromkeys(["inferred", "optional", "last", "open_files", "by_host", "elsewhere"], False),
     "directory_implied": False,
     **dict.fromkeys(["nodes", "files", "command", "inputs", "outputs", "optional_outputs"], ()),
-    "steps": (),
+    **dict.fromkeys(["steps", "after", "after_any", "failed"], ()),
+    "throttled": False,
     "avoid_nodes": (),
     "labels": {},
     "passed_over": {},
@@ -29,12 +30,13 @@ UNSAID = {
     "tool": "",
     "asked": Request(),
     "Aborted.cause": "aborted",
+    "Expired.cause": "aborted",
     "Created.request": Request(),
-    **dict.fromkeys(["Acquired.node", "Released.node", "ReleaseFailed.node"], ""),
+    **dict.fromkeys(["Acquired.node", "Released.node", "ReleaseFailed.node", "Kept.node"], ""),
 }
 ACTIONS = [
     getattr(actions, name)
-    for name in ["Map", "Submit", "Find", "Watch", "Kill", "Stage", "Release"]
+    for name in ["Map", "Submit", "Find", "Watch", "Kill", "Stage", "Release", "Expire", "Notify"]
 ]
 
 
@@ -74,7 +76,7 @@ def test_fields_are_keywords_so_that_more_can_be_added_and_say_nothing_unless_gi
 
 def test_a_reporter_need_give_only_what_identifies_a_fact():
     needed = {"attempt", "external_id", "token", "file", "reason", "resource", "policy"}
-    needed |= {"request", "destination", "reasons", "cause"}
+    needed |= {"request", "destination", "reasons", "cause", "seq"}
     for kind in e.BY_TAG.values():
         assert {f.name for f in attrs.fields(kind) if f.default is attrs.NOTHING} <= needed
 

@@ -28,7 +28,7 @@ def test_the_first_that_fits_and_is_up_is_taken_and_the_rest_are_explained():
     assert (mapped.attempt, mapped.destination.id) == (1, "b")
     assert (mapped.mapper, mapped.by_host) == (None, False)
     assert mapped.passed_over == {"small": TOO_SMALL, "a": DRAINED}
-    assert outages_at(mapped) == {"a": DRAINED}
+    assert outages_at(mapped) == {"a": "drained"}
 
 
 def test_a_tag_narrows_the_choice():

@@ -14,7 +14,7 @@ from lifecycle.analysis.what_if import what_if
 from lifecycle.core.place import outages_at
 from lifecycle.core.reasons import Why, kind_of
 from lifecycle.core.wording import verdict_of
-from lifecycle.store.sentences import SPELLINGS, as_sentences, as_reasons
+from lifecycle.store.sentences import SPELLINGS, as_reasons, as_sentences
 from lifecycle.testing import check_invariants
 from tests.core.story import T0, policy
 

@@ -58,6 +58,27 @@ def test_a_newer_format_is_refused_by_name():
         WIRE.decode("42", 7, sealed(msgpack.packb([120])))
 
 
+@pytest.mark.parametrize(
+    ("keys", "format"),
+    [
+        ({"tools": {"bwa": {"memory": "1GiB", "env": {"A": "input_mib {cores}"}}}}, 1),
+        ({"tools": {"bwa": {"override": True}}}, 2),
+        ({"tools": {"bwa": {"by_input": {"memory_mib": "input_mib"}}}}, 2),
+        ({"destinations": {"a": {"max_wait": "1h"}}}, 2),
+        ({"cleanup": {"keep_on_failure": "scratch"}}, 2),
+        ({"rules": [{"cause": "aborted", "when": "expired"}]}, 2),
+        ({"defaults": {"env": {"A": "{input_mib}"}}}, 2),
+    ],
+)
+def test_a_policy_is_marked_with_the_earliest_format_that_can_read_it(keys, format):
+    policy = wire.Policy(**keys)
+    digest, content = wire.pack_policy(policy)
+    assert msgpack.unpackb(content)[0] == format
+    codec = wire.Wire({digest: content}.get)
+    record = codec.encode(Entry("42", 1, NOON, "", events.Created(policy=policy)))
+    assert codec.decode("42", 1, record).event.policy == policy
+
+
 def test_a_time_out_of_range_is_damage():
     with pytest.raises(StoreError, match=r"record 7: .*out of range"):
         WIRE.decode("42", 7, sealed(RECORD[20:], time=2**62))
@@ -81,8 +102,8 @@ DATA = st.recursive(
 
 
 @given(
-    st.integers(0, 33),
-    st.lists(st.tuples(st.integers(0, 52), DATA)),
+    st.integers(0, len(BY_TAG) + 1),
+    st.lists(st.tuples(st.integers(0, len(wire._NAME_OF) + 1), DATA)),
     st.integers(-(2**63), 2**63 - 1),
 )
 def test_any_content_under_a_right_checksum_gives_an_event_or_our_error(tag, fields, time):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from lifecycle.analysis.explain import failure_of, listed, owed_words
+from lifecycle.analysis.explain import failure_of, owed_words
 from lifecycle.analysis.explain_amounts import JUMP, JUMP_BY_RULE, jumps, times
 from lifecycle.analysis.summary.requests import FirstRequests
 from lifecycle.analysis.summary.shortlist import KEPT, LogOrId, Reader, Shortlist
@@ -17,7 +17,7 @@ from lifecycle.core.log import Log
 from lifecycle.core.rows import AttemptRow, JobRow, row_of, waiting_since
 from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause, Phase
-from lifecycle.core.wording import by_reason, with_words
+from lifecycle.core.wording import by_reason, listed, with_words
 
 LONG_WAIT = timedelta(hours=1)  # for a job that is waiting still
 LONG_QUEUE_SECONDS = 24 * 3_600  # for an attempt that has left the queue
