@@ -1,12 +1,12 @@
 """What a runner has to do. Each action carries what the fact that answers it needs."""
 
 from lifecycle.core.policy import Destination
-from lifecycle.core.values import Value, immutable
+from lifecycle.core.values import immutable
 from lifecycle.core.vocabulary import Cause, Direction
 
 
 @immutable(kw_only=True)
-class Action(Value):
+class Action:
     attempt: int
 
 

@@ -6,7 +6,7 @@ from lifecycle.core.events import Classified, Ending, Expired, RetryScheduled, S
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Resources
 from lifecycle.core.staging import NOTHING_STAGED, Staging
-from lifecycle.core.values import Value, immutable
+from lifecycle.core.values import immutable
 from lifecycle.core.vocabulary import Outcome
 from lifecycle.core.wait import Wait
 
@@ -14,7 +14,7 @@ Submission = tuple[int, str]  # attempt and external id
 
 
 @immutable
-class Attempt(Value):
+class Attempt:
     number: int
     destination: Destination | None = None  # only an observed attempt can lack one
     mapped_at: datetime | None = None

@@ -9,7 +9,7 @@ from lifecycle.core import values as v
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression
 from lifecycle.core.units import MAX_BYTES, MAX_DURATION, MIB, Size
-from lifecycle.core.values import Value, immutable
+from lifecycle.core.values import immutable
 
 _MINUTE = timedelta(minutes=1)
 
@@ -28,7 +28,7 @@ def _formula(value: Expression | str | None) -> Expression | None:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class ByInput(Value):
+class ByInput:
     memory_mib: Expression | None = field(default=None, converter=_formula)
     walltime_minutes: Expression | None = field(default=None, converter=_formula)
 

@@ -9,7 +9,7 @@ from attrs import field, frozen
 from rpds import HashTrieMap
 
 from lifecycle.core.events import Acquired, Kept, Released, ReleaseFailed, Waived
-from lifecycle.core.values import Value, immutable, replace
+from lifecycle.core.values import immutable, replace
 
 
 @frozen(slots=False)
@@ -40,7 +40,7 @@ class Notice(NamedTuple):
 
 
 @immutable
-class Ledger(Value):
+class Ledger:
     # By node and resource: only the newest attempt to acquire one can owe it, so the clean-up of
     # an older attempt never touches what a newer one is using.
     open: HashTrieMap[tuple[str, str], Obligation] = HashTrieMap()

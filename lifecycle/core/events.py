@@ -13,7 +13,7 @@ from lifecycle.core import values as v
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import NO_REQUEST, NOTHING, Request, Resources
 from lifecycle.core.units import Size
-from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable
+from lifecycle.core.values import EMPTY, FrozenMap, immutable
 from lifecycle.core.vocabulary import Cause, Direction, Outcome, Result, StageFault
 
 Identity = tuple[object, ...]
@@ -27,7 +27,7 @@ def _reasons(value: Mapping[str, str]) -> FrozenMap[str]:
     return FrozenMap(v.table(value)) if value else EMPTY
 
 
-class Event(Value):
+class Event:
     tag: ClassVar[str]
 
 

@@ -33,13 +33,13 @@ from lifecycle.core.request import Request
 from lifecycle.core.staging import Files
 from lifecycle.core.standing import Standing
 from lifecycle.core.units import Size
-from lifecycle.core.values import Value, immutable
+from lifecycle.core.values import immutable
 from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import why_blocked
 
 
 @immutable(kw_only=True)
-class Job(Value):
+class Job:
     id: str
     created: Created
     created_at: datetime | None

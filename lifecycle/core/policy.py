@@ -28,7 +28,7 @@ from lifecycle.core.request import (
 from lifecycle.core.rules import Classifier, CleanUp, Rule, StagingBudgets, to_rules
 from lifecycle.core.templates import check_template, resolve_within
 from lifecycle.core.units import Size, parse_duration, show
-from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, key_path, replace
+from lifecycle.core.values import EMPTY, FrozenMap, immutable, key_path, replace
 from lifecycle.core.vocabulary import MAX_ATTEMPTS, Preemptible
 
 _MAX_MATCHED = 4_096
@@ -43,7 +43,7 @@ def _max_wait(value: timedelta | str | None) -> timedelta | None:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Destination(Value):
+class Destination:
     """A place to run. As an attempt records it, *resources* is what the attempt was given."""
 
     id: str = field(converter=v.text)
@@ -83,7 +83,7 @@ def _by_input(value: ByInput | Mapping[str, object]) -> ByInput:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Tool(Value):
+class Tool:
     """What holds for the tools whose id matches a glob."""
 
     pattern: str = field(converter=v.text)

@@ -9,7 +9,7 @@ from attrs import field
 from lifecycle.core import values as v
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.units import Size, parse_duration
-from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
+from lifecycle.core.values import EMPTY, FrozenMap, immutable, replace
 from lifecycle.core.vocabulary import Preemptible
 
 RESOURCES = ("memory", "walltime", "cores", "gpus")
@@ -28,7 +28,7 @@ def node_kind(value: str | None) -> Preemptible | None:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Resources(Value):
+class Resources:
     """Amounts, each None where nothing is said."""
 
     memory: Size | None = field(default=None, converter=_memory)

@@ -14,7 +14,7 @@ from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.expressions import Expression
 from lifecycle.core.request import node_kind
 from lifecycle.core.units import MAX_DURATION, Size, exact_duration, parse_duration, show
-from lifecycle.core.values import Value, immutable
+from lifecycle.core.values import immutable
 from lifecycle.core.vocabulary import Cause, Preemptible
 
 Amount = Any  # a Size or a timedelta, and the same of the two throughout one Growth
@@ -23,7 +23,7 @@ _MAX_FACTOR = 1_000
 
 
 @immutable
-class Growth(Value):
+class Growth:
     """How a rule grows one resource: by a factor, by a step, or along a ladder."""
 
     factor: float | None = None
@@ -120,7 +120,7 @@ def _delay(value: Expression | timedelta | str | float | None) -> Expression | t
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Rule(Value):
+class Rule:
     """Grants a retry after a failure, and says what is different about it."""
 
     cause: tuple[Cause, ...] = field(converter=_causes)
@@ -148,7 +148,7 @@ def _exit_codes(value: int | Sequence[int]) -> tuple[int, ...]:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Classifier(Value):
+class Classifier:
     """Takes a tool's error for another cause, if all the signs that it names are there."""
 
     cause: Cause = field(converter=_cause)
@@ -184,7 +184,7 @@ def _waits(value: object) -> tuple[timedelta, ...]:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class Budget(Value):
+class Budget:
     """How often one file is tried again. The last of several delays repeats."""
 
     retries: int = field(converter=v.count)
@@ -217,7 +217,7 @@ def _transfer_in(value: Budget | Mapping[str, object] | None) -> Budget | None:
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class StagingBudgets(Value):
+class StagingBudgets:
     missing: Budget = field(default=_MISSING, converter=_missing)
     transfer: Budget = field(default=_TRANSFER, converter=_transfer)
     # Replaces "transfer" for inputs.
@@ -225,7 +225,7 @@ class StagingBudgets(Value):
 
 
 @immutable(kw_only=True, field_transformer=v.naming_errors)
-class CleanUp(Value):
+class CleanUp:
     keep_on_failure: tuple[str, ...] = field(default=(), converter=v.texts)
 
     def keeps(self, resource: str) -> bool:

@@ -11,7 +11,7 @@ from rpds import HashTrieMap
 from lifecycle.core.errors import quoted
 from lifecycle.core.events import Created, Declared, StageAbandoned, Staged, StageFailed
 from lifecycle.core.rules import Budget, StagingBudgets
-from lifecycle.core.values import Value, immutable, replace
+from lifecycle.core.values import immutable, replace
 from lifecycle.core.vocabulary import Direction, StageFault
 from lifecycle.core.wait import Wait, wait_of
 from lifecycle.core.wording import counted, with_words
@@ -23,7 +23,7 @@ class File(NamedTuple):
 
 
 @immutable
-class Files(Value):
+class Files:
     """The files that a job has declared. The maps are persistent: a change copies one path."""
 
     inputs: HashTrieMap[str, File] = HashTrieMap()
@@ -79,7 +79,7 @@ _UNTRIED = Transfer()
 
 
 @immutable
-class Staging(Value):
+class Staging:
     transfers: HashTrieMap[tuple[str, str], Transfer] = HashTrieMap()  # by direction and file
     inputs_done: int = 0
     outputs_done: int = 0

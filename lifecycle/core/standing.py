@@ -7,11 +7,11 @@ from lifecycle.core.events import Mapped, RetryScheduled
 from lifecycle.core.policy import Destination
 from lifecycle.core.request import NOTHING, Request, Resources
 from lifecycle.core.units import Size
-from lifecycle.core.values import EMPTY, FrozenMap, Value, immutable, replace
+from lifecycle.core.values import EMPTY, FrozenMap, immutable, replace
 
 
 @immutable(kw_only=True)
-class Standing(Value):
+class Standing:
     tool: str
     request: Request
     input_size: Size | None = None

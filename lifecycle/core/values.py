@@ -40,11 +40,7 @@ else:
         return copy
 
 
-__all__ = ["FrozenMap", "Value", "immutable", "replace"]
-
-
-class Value:
-    """The base of ``@immutable`` classes."""
+__all__ = ["FrozenMap", "immutable", "replace"]
 
 
 class derived(Generic[T]):
