@@ -90,7 +90,7 @@ def row_of(job: Job) -> JobRow:
         array=job.created.array,
         created_us=to_us(job.created_at or job.updated_at),
         updated_us=to_us(job.updated_at),
-        input_bytes=None,
+        input_bytes=job.input_size.bytes if job.input_size else None,
         own_memory=_has_own_memory(job),
         first_memory_bytes=_bytes(created.request.memory),
         next_memory_bytes=_bytes(job.next_request.memory),
