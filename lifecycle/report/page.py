@@ -25,7 +25,7 @@ _CHARTED = 10  # of each kind of concern
 def job_page(log: Log, *, note: str | None = None) -> str:
     """Return one job's postmortem. Mask the log first."""
     lines = list(abridged(story(log)))
-    return _environment().get_template("job.html").render(job=log.job, lines=lines, note=note)
+    return environment().get_template("job.html").render(job=log.job, lines=lines, note=note)
 
 
 def summary_page(
@@ -33,7 +33,7 @@ def summary_page(
 ) -> str:
     rows = top or (None if summary.by else _GROUPS)
     return (
-        _environment()
+        environment()
         .get_template("summary.html")
         .render(
             summary=summary,
@@ -56,8 +56,8 @@ def _visible(value: object) -> object:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=PackageLoader("lifecycle.report"),
         autoescape=True,
         finalize=_visible,
@@ -65,12 +65,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
+    jinja.globals |= {
         "chart": chart,
         "headline": headline,
         "tables": summary_tables,
         "counted": counted,
         "views": views,
     }
-    environment.filters |= {"time": show_time, "clipped": clipped}
-    return environment
+    jinja.filters |= {"time": show_time, "clipped": clipped}
+    return jinja

@@ -59,7 +59,9 @@ def cost(summary: Summary) -> Table:
 
     def column(hours: Hours, asked: int, used: int) -> list[str]:
         def part(amount: float) -> str:
-            return show_amount(amount) + (f" ({amount / hours.asked:.0%})" if hours.asked else "")
+            return show_amount(amount) + (
+                f" ({percent(amount / hours.asked)})" if hours.asked else ""
+            )
 
         cells = [show_amount(hours.asked), part(hours.failed), part(hours.unused)]
         shown = zip(cells, (asked, asked, used), strict=True)

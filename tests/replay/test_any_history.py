@@ -21,6 +21,7 @@ from lifecycle.report.chart import chart
 from lifecycle.report.page import job_page, summary_page
 from lifecycle.report.postmortem import print_postmortem
 from lifecycle.report.summary import print_summary
+from lifecycle.report.summary_json import summary_to_json
 from lifecycle.report.terminal import Terminal
 from lifecycle.testing.strategies import histories
 from tests.replay.site import START
@@ -75,11 +76,12 @@ def check(entries):
     json.dumps(job_to_json(whole, history=True), allow_nan=False)
     summary, terminal = Summary(), Terminal()
     summary.add(whole)
+    json.dumps(summary_to_json(summary), allow_nan=False)
     with redirect_stdout(io.StringIO()) as printed:
         print_postmortem(terminal, whole)
         print_summary(terminal, summary)
     for view in (printed.getvalue(), job_page(whole), summary_page(summary, "x")):
-        assert "None" not in view.replace("<p>None.</p>", "")
+        assert "None" not in view
 
 
 @fewer

@@ -274,3 +274,11 @@ def test_each_failure_is_counted_in_the_step_of_its_time(seconds):
     assert len(counts) <= 100
     steps = [(at - start) // step for at in times]
     assert [count["oom"] for count in counts] == [steps.count(n) for n in range(max(steps) + 1)]
+
+
+def test_the_page_gives_a_remark_of_several_lines_as_lines(run):
+    Path("trace.tsv").write_text("name\tstatus\texit\nx (1)\tFAILED\t1\nx (1)\tCOMPLETED\t0\n")
+    assert "\n  trace.fields" in run("replay", "trace.tsv", "--html", "page.html").err
+    page = Path("page.html").read_text()
+    assert "trace.fields" in page
+    assert "\\n" not in page

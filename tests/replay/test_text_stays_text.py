@@ -19,9 +19,16 @@ VIEWS = [
     "replay --csv",
     "replay --summary --json",
     "replay --html page.html",
+    "replay --by node --by tool",
+    "replay --by node --csv",
     "status",
     "status JOB",
     "status --json",
+]
+WITHOUT_MESSAGES = [
+    "replay --summary --json",
+    "replay --by node --by tool",
+    "replay --by node --csv",
 ]
 
 
@@ -65,7 +72,7 @@ def test_secrets_are_masked_unless_asked_for(run, site, view):
         events.Aborted(attempt=1, message=f"{SECRET} was refused"),
         events.ReleaseFailed(attempt=1, resource="mount", message=f"{SECRET} has expired"),
     )
-    assert SECRET in shown(run, view, "a", "--show-secrets") or "--summary" in view
+    assert SECRET in shown(run, view, "a", "--show-secrets") or view in WITHOUT_MESSAGES
     assert SECRET not in shown(run, view, "a")
 
 

@@ -62,8 +62,33 @@ def test_a_job_that_needs_a_look_opens_into_its_chart(page):
     find = page()
     assert find("h1")[0].text.startswith("7 jobs: 1 succeeded")
     assert not find(".jump")[0].is_displayed()
-    find("details summary")[0].click()
+    find("details:has(.jump) summary")[0].click()
     assert find(".jump")[0].text == "jumped from 12 GiB to 48 GiB (x 4)"
+
+
+def test_the_summary_draws_each_tools_request_against_its_peaks(page):
+    find = page("--tool", "bwa")
+    ticks = {tick.text: tick.rect["x"] for tick in find(".tools .ticks span")}
+    doubling = ticks["8 GiB"] - ticks["4 GiB"]
+    for kind, gib in [("asked", 6), ("used", 15.3)]:
+        (bar,) = (bar.rect for bar in find(f".tools .track .{kind}"))
+        drawn = 4 * 2 ** ((bar["x"] + bar["width"] - ticks["4 GiB"]) / doubling)
+        assert drawn == pytest.approx(gib, rel=0.02)
+
+
+def test_the_summary_draws_failures_over_time_and_the_worst_jobs(page):
+    find = page("--tool", "bwa")
+    columns = find(".failures .columns > div")
+    failed = {
+        n: it.get_attribute("title") for n, it in enumerate(columns) if it.get_attribute("title")
+    }
+    assert [(minute, words.split()[-2]) for minute, words in failed.items()] == [
+        *[(3, "oom"), (7, "preempted"), (10, "oom")],
+        *[(14, "preempted"), (21, "preempted"), (28, "preempted")],
+    ]
+    colours = {bar.value_of_css_property("background-color") for bar in find(".columns i")}
+    assert len(colours) == 2
+    assert [lane.is_displayed() for lane in find(".worst .lane.attempt")] == [True] * 7
 
 
 def test_records_with_no_clock_times_are_laid_end_to_end(page, tmp_path):
