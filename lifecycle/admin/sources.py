@@ -1,23 +1,22 @@
 """Any source of jobs as logs: a store, an export, or the records of another system."""
 
-import heapq
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import DamagedLog, LifecycleError, UnknownJob, quoted, suggestion
 from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
-from lifecycle.core.rows import JobRow, row_of, to_us
+from lifecycle.core.rows import JobRow, row_of
 from lifecycle.store import open_store
 from lifecycle.store.base import Store
 from lifecycle.store.logs import Logs, external_ids_in, time_given
+from lifecycle.store.queries import Census, Queries
 
 if TYPE_CHECKING:
     from lifecycle.importers import Input, Progress
@@ -28,6 +27,7 @@ _EVERY_JOB = Filters()
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _MAX_REMARKS = 20
 _MAX_SUGGESTED = 200
+_SLOW_TO_FOLD = 10_000  # jobs
 
 
 class Source(Protocol):
@@ -99,42 +99,35 @@ def open_source(
         yield _Exports(exports, progress) if exports else _Records(inputs, format, progress)
 
 
-class Census(NamedTuple):
-    """Every job of a store, either counted or given as a row. No live job is among the counted."""
-
-    phases: Counter[str]
-    retries: Counter[str]  # by cause
-    rows: Iterator[JobRow]
-
-
 class StoreSource(Source):
     def __init__(self, store: Store, progress: "Progress | None" = None) -> None:
         self.name = store.name
         self.now: datetime | None = datetime.now(UTC)
-        self.damaged = 0
+        self._damaged: set[str] = set()
         self._logs, self._progress = Logs(store), progress
         self._remarks: list[str] = []
+        self._queries = Queries(self._logs, self._note_damage)
 
     def logs(self, filters: Filters = _EVERY_JOB, *, unsettled: bool = False) -> Iterator[Log]:
-        return _passing(filters, _counted(self._folded(unsettled), self._progress))
+        return _counted(self._queries.logs(filters, unsettled=unsettled), self._progress)
+
+    def rows(self, filters: Filters = _EVERY_JOB) -> Iterator[JobRow]:
+        return _counted(self._queries.rows(filters), self._progress)
 
     def census(self) -> Census:
-        return Census(Counter(), Counter(), self.rows())
+        return self._queries.census()
 
     def latest(self, count: int) -> list[Log]:
-        """Return the settled jobs that were last heard of, the latest first."""
-        settled = (log for log in self.logs() if log.job.settled)
-        return heapq.nlargest(count, settled, key=lambda log: to_us(log.job.updated_at) or 0)
+        return self._queries.latest(count)
 
-    def _folded(self, unsettled: bool) -> Iterator[Log]:
-        # Not Logs.scan, which would cache every unsettled job.
-        for job, rows in self._logs.store.scan(unsettled=unsettled):
-            try:
-                yield self._logs.fold(job, rows)
-            except DamagedLog as damage:
-                self.damaged += 1
-                if len(self._remarks) < _MAX_REMARKS:
-                    self._remarks.append(f"{self.name}: {damage}")
+    def _note_damage(self, damage: DamagedLog) -> None:
+        if damage.job not in self._damaged and len(self._remarks) < _MAX_REMARKS:
+            self._remarks.append(f"{self.name}: {damage}")
+        self._damaged.add(damage.job)
+
+    @property
+    def damaged(self) -> int:
+        return len(self._damaged)
 
     def find(self, job: str) -> Log:
         check_job_id(job)
@@ -146,8 +139,16 @@ class StoreSource(Source):
         raise _unknown(self.name, job, [known for known, _ in islice(store.scan(), _MAX_SUGGESTED)])
 
     def remarks(self) -> list[str]:
-        advice = f"{self.damaged:,} left out. To check the store, run: lifecycle verify"
-        return [*self._remarks, f"Damaged logs: {advice}"] if self.damaged else []
+        remarks = list(self._remarks)
+        if self.damaged:
+            advice = "To check the store, run: lifecycle verify"
+            remarks.append(f"Damaged logs: {self.damaged:,} left out. {advice}")
+        if (folded := self._queries.rows_lacking) >= _SLOW_TO_FOLD:
+            remarks.append(
+                f"{folded:,} settled jobs were read from their logs, which is slow. "
+                "To fill in their rows, have the store's owner run: lifecycle verify --repair"
+            )
+        return remarks
 
 
 class _Exports(Source):

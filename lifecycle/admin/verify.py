@@ -1,4 +1,4 @@
-"""Checking a store: every record's checksum and place, and the index against the logs."""
+"""Checking a store: every record's checksum and place, and the index and rows against the logs."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -14,8 +14,10 @@ from lifecycle.core.errors import (
     quoted,
 )
 from lifecycle.core.log import Log
+from lifecycle.core.rows import row_of
 from lifecycle.journal import Journal
 from lifecycle.store.base import Conflict, Listing
+from lifecycle.store.filling import RowFiller
 from lifecycle.store.logs import external_ids_in, listing_of
 
 
@@ -39,7 +41,8 @@ class Verification:
     def __init__(self, journal: Journal, *, repair: bool = False) -> None:
         self._logs = journal.recorder.logs
         self._repair = repair
-        self.jobs = self.entries = 0
+        self._tables = self._logs.store.row_tables()
+        self.jobs = self.entries = self.rows_filled = 0
 
     def __iter__(self) -> Iterator[Damage]:
         structural = self._logs.store.check()
@@ -54,15 +57,35 @@ class Verification:
                 except DamagedLog as damage:
                     part = Part.POLICY if isinstance(damage, DamagedPolicy) else Part.LOG
                     yield Damage(part, job, damage.problem)
+            yield from self._check_stray_rows()
+            if self._repair:
+                filler = RowFiller(self._logs)
+                while filler.step():
+                    self.rows_filled = filler.filled
         except StoreError as error:
             if not structural:
                 raise
             yield Damage(Part.STORE, None, f"the check could not go on: {error}")
 
+    def _check_stray_rows(self) -> Iterator[Damage]:
+        if self._tables and (strays := self._tables.strays()):
+            if self._repair:
+                self._tables.discard(strays)
+            yield Damage(
+                Part.INDEX, None, f"rows that belong to no job: {len(strays)}", self._repair
+            )
+
+    def _problem_with(self, log: Log) -> str | None:
+        job = log.job
+        problem = _difference(log, *self._logs.store.indexed(job.id))
+        if self._tables and not problem:
+            return self._tables.problem_with(job.id, row_of(job) if job.settled else None)
+        return problem
+
     def _check_index(self, log: Log) -> Iterator[Damage]:
         store, job = self._logs.store, log.job.id
         # The index is read after the log, so they may differ only because the job has moved on.
-        while problem := _difference(log, *store.indexed(job)):
+        while problem := self._problem_with(log):
             try:
                 now = self._logs.read(job)
             except UnknownJob:
@@ -72,6 +95,8 @@ class Verification:
                     if self._repair:
                         ids = external_ids_in(log.entries)
                         store.reindex(job, log.job.seq, listing_of(log.job), ids)
+                        if self._tables:
+                            self._tables.discard(self._tables.number_of(job))
                     yield Damage(Part.INDEX, job, problem, self._repair)
                     return
             log = now

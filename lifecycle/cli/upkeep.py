@@ -36,7 +36,11 @@ _WAYS_OUT = {
 
 @click.command()
 @store_option
-@click.option("--repair", is_flag=True, help="Rebuild the index wherever it is wrong.")
+@click.option(
+    "--repair",
+    is_flag=True,
+    help="Rebuild the index wherever it is wrong, and fill in missing rows.",
+)
 @click.option(
     "--discard",
     "discarded",
@@ -77,6 +81,8 @@ def verify(store: str, repair: bool, discarded: tuple[str, ...], as_json: bool) 
         jobs = counted(verification.jobs, "job")
         entries = counted(verification.entries, "entry", "entries")
         terminal.say(f"Checked {jobs} and {entries}: {_findings(remaining.total(), repaired)}.")
+        if verification.rows_filled:
+            terminal.say(f"Filled in the rows of {counted(verification.rows_filled, 'job')}.")
         for part in remaining:
             terminal.say(_WAYS_OUT[part])
     if remaining:

@@ -2,9 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from lifecycle.core.errors import StoreError
+from lifecycle.core.rows import JobRow
+
+if TYPE_CHECKING:
+    from lifecycle.store.rows import RowTables
+
+Records = Sequence[tuple[int, bytes]]  # (seq, record), in order
 
 
 class Conflict(StoreError):
@@ -52,6 +58,12 @@ class Append(NamedTuple):
     holder: str | None = None  # leases a new job to this holder from the start
     # An ExtendedStore heeds the rest. Any other may ignore it.
     previous: bytes | None = None  # the record at *after*: the id may have passed to another job
+    row: JobRow | None = None  # for the read model, if the job is now settled
+
+
+class Unfolded(NamedTuple):
+    job: str
+    records: Records
 
 
 class End(NamedTuple):
@@ -129,3 +141,6 @@ class ExtendedStore(Store, Protocol):
 
     def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
         """Remove each job whose log still has that end, and return those removed."""
+
+    def row_tables(self) -> "RowTables | None":
+        """Return the read model's tables, if the store has them and they may be used."""

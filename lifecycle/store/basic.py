@@ -31,5 +31,8 @@ class BasicStore:
     def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
         return self._store.delete([end[:2] for end in ends if not self._has_another(end)])
 
+    def row_tables(self) -> None:
+        return None
+
     def _has_another(self, end: End) -> bool:
         return any(record != end.record for _, record in self._store.read(end.job, end.seq - 1)[:1])

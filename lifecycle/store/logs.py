@@ -10,6 +10,7 @@ from lifecycle.core.events import Created, Entry
 from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
+from lifecycle.core.rows import row_of
 from lifecycle.store.base import Append, Lease, Listing, Store
 from lifecycle.store.basic import extended
 from lifecycle.store.wire import Wire, pack_policy, policy_named_by
@@ -161,6 +162,7 @@ class Logs:
             lease=lease,
             holder=holder,
             previous=previous,
+            row=None if listing else row_of(after),
         )
 
     def commit(self, append: Append, after: Job) -> Job:

@@ -167,6 +167,9 @@ class MemoryStore:
             if jobs is None:
                 self._terms.pop(holder, None)
 
+    def row_tables(self) -> None:
+        return None
+
     def close(self) -> None:
         self._closed = True
 

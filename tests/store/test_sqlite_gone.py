@@ -39,6 +39,7 @@ def fork():
         ("rm jobs.db-shm", "jobs.db-shm was deleted or moved"),
         ("mv other.db jobs.db", "jobs.db was replaced"),
         ("cp jobs.db-wal copy; mv copy jobs.db-wal", "jobs.db-wal was replaced"),
+        ("cp other.db jobs.db", "jobs.db was overwritten"),
         (": > jobs.db", "jobs.db was overwritten"),
         ("seq 1000 > jobs.db", "jobs.db was overwritten"),
     ],

@@ -7,8 +7,24 @@ SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_n
 WHERE nspname = 'lifecycle';
 
 -- name: schema_version
--- A store that was dropped and made again, or restored, has another oid.
-SELECT max(version), 'lifecycle.jobs'::regclass::oid::bigint FROM lifecycle.store_version;
+-- The owner is given only to a role that may act as it.
+SELECT (SELECT max(version) FROM lifecycle.store_version), oid::bigint,
+       CASE WHEN pg_has_role(relowner, 'MEMBER') THEN pg_get_userbyid(relowner)::text END
+FROM pg_class WHERE oid = 'lifecycle.jobs'::regclass;
+
+-- name: begin_upgrade
+-- Writers queue behind our wait for the lock, so that is kept short. What is made is the owner's.
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = '2s';
+SET LOCAL ROLE {owner};
+LOCK lifecycle.jobs, lifecycle.records IN SHARE ROW EXCLUSIVE MODE;
+
+-- name: format_2_rights
+SELECT bool_and(has_table_privilege(oid, 'SELECT')),
+       bool_and(has_table_privilege(oid, 'INSERT') AND has_table_privilege(oid, 'UPDATE')
+                AND has_table_privilege(oid, 'DELETE'))
+FROM pg_class WHERE relnamespace = 'lifecycle'::regnamespace
+  AND relname IN ('job_rows', 'attempt_rows', 'label_index', 'missing_rows', 'row_backlog');
 
 -- name: append
 SELECT CASE
@@ -25,7 +41,7 @@ END;
 SELECT CASE
     WHEN 'lifecycle.jobs'::regclass::oid::bigint <> $2 THEN 'replaced'
     WHEN stale IS NOT NULL THEN 'conflict'
-    ELSE nullif(lifecycle.append_all($1)::text, '')
+    ELSE nullif(lifecycle.{function}($1)::text, '')
 END, coalesce(stale, 1) - 1
 FROM (
     SELECT min(ordinality) AS stale
@@ -51,6 +67,14 @@ SELECT coalesce(max(number), 0) FROM lifecycle.jobs;
 
 -- name: next_logs
 SELECT * FROM lifecycle.next_logs($1, $2, $3, $4, $5);
+
+-- name: logs
+SELECT number, id, jobs.seq, seqs, records
+FROM lifecycle.jobs, LATERAL (
+    SELECT array_agg(seq) AS seqs, array_agg(data) AS records
+    FROM (SELECT seq, data FROM lifecycle.records WHERE job = number ORDER BY seq) AS ordered
+) AS log
+WHERE number = ANY ($1::integer[]);
 
 -- name: find
 SELECT id FROM lifecycle.external_ids,

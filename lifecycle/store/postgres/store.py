@@ -1,24 +1,29 @@
 """The store's contract in SQL. Each call is one statement, which is safe to send twice."""
 
 import json
-import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
 
 from lifecycle.core.errors import StoreError
-from lifecycle.store import refusals
-from lifecycle.store.base import Append, End, Holder, Lease, Listing
+from lifecycle.store import forks, refusals
+from lifecycle.store.base import Append, End, Holder, Lease, Listing, Records, Unfolded
+from lifecycle.store.postgres.arguments import (
+    arguments_of,
+    bytea_array,
+    format_2_arguments,
+    new_nonce,
+)
 from lifecycle.store.postgres.pool import Cursor, Pool
-from lifecycle.store.statements import named_statements, text_beside
+from lifecycle.store.postgres.schema import SQL, find_schema
 
-SQL = named_statements(text_beside(__file__, "statements.sql"))
-SCHEMA_VERSION = 1
+if TYPE_CHECKING:
+    from lifecycle.store.rows import RowTables
 
-Log = Sequence[tuple[int, bytes]]
+T = TypeVar("T")
 
 # A scan holds this much at a time, plus one log.
 _BATCH_JOBS = 512
@@ -31,9 +36,11 @@ class PostgresStore:
         self._pool = Pool(url)
         self._read_only = read_only
         try:
-            version, self._oid = self._pool.run(lambda cursor, _: self._find_schema(cursor, create))
-            if version > SCHEMA_VERSION:
-                raise refusals.newer_schema(self.name, version, SCHEMA_VERSION)
+            self._schema = self._pool.run(
+                lambda cursor, _: find_schema(
+                    cursor, self.name, create=create, upgrade=not read_only
+                )
+            )
         except BaseException:
             self.close()
             raise
@@ -42,46 +49,23 @@ class PostgresStore:
     def name(self) -> str:
         return self._pool.name
 
-    def _find_schema(self, cursor: Cursor, create: bool) -> tuple[int, int]:
-        """Return the schema's version and identity, having made the schema if need be."""
-        contents = _schema_contents(cursor)
-        if create and not any(contents):
-            cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-            cursor.execute(SQL["lock_schema"])
-            contents = _schema_contents(cursor)
-            if not contents:  # an administrator may have made it for a user who cannot
-                self._create_schema(cursor)
-            if not any(contents):
-                cursor.execute(text_beside(__file__, "schema.sql"), binary=False)
-                contents = _schema_contents(cursor)
-            cursor.execute("COMMIT")
-        if not any(contents):
-            raise StoreError(f"{self.name}: there is no store in this database.")
-        if "store_version" not in contents:
-            raise StoreError(f'{self.name}: the schema "lifecycle" belongs to another program.')
-        [(version, oid)] = cursor.execute(SQL["schema_version"])
-        return version, oid
-
-    def _create_schema(self, cursor: Cursor) -> None:
-        try:
-            cursor.execute("CREATE SCHEMA lifecycle")
-        except psycopg.errors.InsufficientPrivilege:
-            raise StoreError(
-                f"{self.name}: permission denied to create the store. Have an administrator run: "
-                f'CREATE SCHEMA lifecycle AUTHORIZATION "{cursor.connection.info.user}"'
-            ) from None
-
     def append(self, *appends: Append) -> None:
         self._require_writable()
-        rows = [_arguments(append) for append in appends]
+        rows, (oid, _, format_2, is_unicode) = list(map(arguments_of, appends)), self._schema
+        more = [
+            format_2_arguments(each, is_unicode=is_unicode) if format_2 else {} for each in appends
+        ]
+        statement = SQL["append_all"].format(function="append_all_2" if any(more) else "append_all")
 
         def work(cursor: Cursor, in_doubt: bool) -> tuple[str | None, int]:
-            if len(rows) == 1:
-                [(refusal,)] = cursor.execute(SQL["append"], (*rows[0], self._oid), prepare=True)
+            if len(rows) == 1 and not any(more):
+                [(refusal,)] = cursor.execute(SQL["append"], (*rows[0], oid), prepare=True)
                 return refusal, 0
             try:
-                appends = json.dumps([row._asdict() for row in rows])
-                [(refusal, place)] = cursor.execute(SQL["append_all"], (appends, self._oid))
+                given = json.dumps(
+                    [row._asdict() | its for row, its in zip(rows, more, strict=True)]
+                )
+                [(refusal, place)] = cursor.execute(statement, (given, oid), prepare=True)
             except psycopg.Error as error:
                 if error.sqlstate != _REFUSED:
                     raise
@@ -102,19 +86,18 @@ class PostgresStore:
         if refusal is not None:
             raise StoreError(f"{self.name}: the server did not keep the job's policy. Try again.")
 
-    def read(self, job: str, after: int = 0) -> Log:
+    def read(self, job: str, after: int = 0) -> Records:
         rows = self._look_up("read", job, after)
         log = [(seq, record) for _, seq, record in rows if seq is not None]
         return _up_to(rows[0][0], log) if rows else []
 
-    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Log]]:
+    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Records]]:
         [(newest,)] = self._rows("newest_job")
         reached = 0
         while rows := self._rows(
             "next_logs", reached, newest, unsettled, _BATCH_JOBS, _BATCH_BYTES
         ):
-            for _, job, end, seqs, records in rows:
-                yield job, _up_to(end, list(zip(seqs or (), records or (), strict=True)))
+            yield from (_unfolded(*log) for _, *log in rows)
             reached = rows[-1][0]
 
     def find(self, external_id: str) -> Sequence[str]:
@@ -144,7 +127,7 @@ class PostgresStore:
 
     def _delete(self, ids: list[str], seqs: list[int], sums: list[bytes]) -> Sequence[str]:
         self._require_writable()
-        asked = ids, seqs, _bytea_array(sums)
+        asked = ids, seqs, bytea_array(sums)
         rows = self._pool.run(
             lambda cursor, again: cursor.execute(SQL["delete"], (*asked, again)).fetchall(),
             writes=True,
@@ -157,7 +140,7 @@ class PostgresStore:
         return [f"{what} that belong to no job: {count}" for what, count in strays if count]
 
     def heartbeat(self, holder: Holder, term: timedelta) -> None:
-        if not self._write("heartbeat", *holder, term.total_seconds(), self._oid):
+        if not self._write("heartbeat", *holder, term.total_seconds(), self._schema.oid):
             raise self._replaced()
 
     def holders(self) -> Sequence[Holder]:
@@ -167,7 +150,7 @@ class PostgresStore:
         self._require_writable()
         if limit <= 0:
             return []
-        nonce = _nonce()
+        nonce = new_nonce()
         statement, wanted = ("claim", limit) if job is None else ("claim_one", job)
 
         def work(cursor: Cursor, in_doubt: bool) -> list[tuple[Any, ...]]:
@@ -188,6 +171,26 @@ class PostgresStore:
             self._write("hand_back_all", holder)
         else:
             self._write("hand_back", holder, list(jobs))
+
+    def row_tables(self) -> "RowTables | None":
+        with forks.held_off():
+            from lifecycle.store.rows import RowTables
+
+        usable = self._schema.reads_format_2 if self._read_only else self._schema.writes_format_2
+        return RowTables(self) if usable else None
+
+    def select(
+        self, statement: str, values: Sequence[object], take: Callable[[Iterable[Any]], T]
+    ) -> T:
+        return self._pool.run(lambda cursor, _: take(cursor.execute(statement, values)))
+
+    def change(self, statement: str, values: Sequence[object]) -> None:
+        self._require_writable()
+        self._pool.run(lambda cursor, _: cursor.execute(statement, values), writes=True)
+
+    def logs(self, numbers: Sequence[int]) -> Mapping[int, Unfolded]:
+        rows = self._rows("logs", list(numbers)) if numbers else []
+        return {number: _unfolded(*log) for number, *log in rows}
 
     def close(self) -> None:
         self._pool.close()
@@ -215,63 +218,11 @@ class PostgresStore:
         return self._pool.run(work, writes=writes)
 
 
-class _Arguments(NamedTuple):
-    """What the function lifecycle.append takes, in its order, and then what is checked first."""
-
-    nonce: int
-    job: str
-    after: int
-    records: str
-    size_bytes: int
-    relist: bool
-    claimable: bool | None
-    host: str | None
-    external_ids: list[str] | None
-    digests: list[str] | None
-    policy_sums: str | None
-    lessee: str | None
-    epoch: int | None
-    holder: str | None
-    previous_sum: str | None
+def _unfolded(job: str, end: int, seqs: list[int] | None, records: list[bytes] | None) -> Unfolded:
+    return Unfolded(job, _up_to(end, list(zip(seqs or (), records or (), strict=True))))
 
 
-def _arguments(append: Append) -> _Arguments:
-    listing, lease, policies = append.listing, append.lease, dict(append.policies)
-    sums = [sha256(content).digest() for content in policies.values()]
-    return _Arguments(
-        nonce=_nonce(),
-        job=append.job,
-        after=append.after,
-        records=_bytea_array(append.records),
-        size_bytes=sum(map(len, append.records)),
-        relist=append.relist,
-        claimable=listing.claimable if listing else None,
-        host=listing.host if listing else None,
-        external_ids=list(dict.fromkeys(append.external_ids)) or None,
-        digests=list(policies) or None,
-        policy_sums=_bytea_array(sums) if sums else None,
-        lessee=lease.holder if lease else None,
-        epoch=lease.epoch if lease else None,
-        holder=append.holder if listing else None,
-        previous_sum=rf"\x{sha256(append.previous).hexdigest()}" if append.previous else None,
-    )
-
-
-def _bytea_array(values: Sequence[bytes]) -> str:
-    """Spell the array as text, which serves as a parameter and inside JSON alike."""
-    return "{" + ",".join([rf"\\x{value.hex()}" for value in values]) + "}"
-
-
-def _nonce() -> int:
-    return int.from_bytes(os.urandom(8), signed=True)
-
-
-def _schema_contents(cursor: Cursor) -> set[str | None]:
-    """Return the names in the schema: just None if it is empty, and nothing if it is missing."""
-    return {name for (name,) in cursor.execute(SQL["schema_contents"])}
-
-
-def _up_to(end: int, log: list[tuple[int, bytes]]) -> Log:
+def _up_to(end: int, log: list[tuple[int, bytes]]) -> Records:
     """Make a log that does not end where its job's row says read as damaged, at that place."""
     if log and log[-1][0] == end:
         return log

@@ -152,6 +152,8 @@ class ReadWrite(Access):
         # A host that has left a rollback journal here sees the file over the network.
         self._rollback = bool(self.network_filesystem) or os.path.exists(f"{self.path}-journal")
         self._configure(connection)
+        if not file.has_format_2(connection):
+            connection.executescript(f"BEGIN IMMEDIATE; {_format_2()} COMMIT;")
         if not self._rollback:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
             self._identity.check_content(connection)
@@ -175,6 +177,7 @@ class ReadWrite(Access):
             PRAGMA application_id = {file.APPLICATION_ID};
             PRAGMA user_version = {file.SCHEMA_VERSION};
             {text_beside(__file__, "schema.sql")}
+            {_format_2()}
             COMMIT;"""
         )
 
@@ -300,6 +303,10 @@ class ReadOnly(Access):
         if self._copy is not None:
             self._copy.cleanup()
         self._connection = self._copy = None
+
+
+def _format_2() -> str:
+    return text_beside(__file__, "format_2.sql")
 
 
 def _real_path(name: str) -> str:

@@ -51,6 +51,12 @@ def pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchall()[0][0])
 
 
+def has_format_2(connection: sqlite3.Connection) -> bool:
+    return bool(
+        connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'job_rows'").fetchall()
+    )
+
+
 def holds_a_store(name: str, path: str) -> bool:
     """Return False if the file is missing or empty, and refuse one that is something else."""
     try:

@@ -6,7 +6,7 @@ SQLite goes on writing to files that have been deleted, and what it writes there
 import errno
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from lifecycle.store import refusals
 from lifecycle.store.sqlite import file
@@ -22,6 +22,7 @@ class Identity:
         self._inodes: dict[str, int] = {}
         self._modified_ns: int | None = None
         self._growth = (0, 0)
+        self._id: int | None = None
         self._problem: str | None = None
 
     def connected(self) -> None:
@@ -54,17 +55,33 @@ class Identity:
         modified_ns = os.stat(self._path).st_mtime_ns
         if modified_ns == self._modified_ns:
             return
-        with closing(file.connect_as_it_lies(self._path)) as db:
-            try:
-                growth = file.pragma(db, "schema_version"), file.pragma(db, "page_count")
-            except sqlite3.DatabaseError as error:
-                if file.code_of(error) != sqlite3.SQLITE_NOTADB:
-                    raise
-                growth = 0, 0
-        if growth < self._growth or growth[0] > file.pragma(writer, "schema_version"):
+        self._id = self._id or _id(writer)
+        id, changes, pages = _as_it_lies(self._path)
+        if (
+            id not in (None, self._id)
+            or (changes, pages) < self._growth
+            or changes > file.pragma(writer, "schema_version")
+        ):
             self._found(f"{os.path.basename(self._path)} was overwritten")
-        self._modified_ns, self._growth = modified_ns, growth
+        self._modified_ns, self._growth = modified_ns, (changes, pages)
         self.check()
 
     def _found(self, problem: str) -> None:
         self._problem = self._problem or problem
+
+
+def _as_it_lies(path: str) -> tuple[int | None, int, int]:
+    """Return the store's id, its changes to the schema and its pages, leaving the -wal aside."""
+    with closing(file.connect_as_it_lies(path)) as db:
+        try:
+            return _id(db), file.pragma(db, "schema_version"), file.pragma(db, "page_count")
+        except sqlite3.DatabaseError as error:
+            if file.code_of(error) != sqlite3.SQLITE_NOTADB:
+                raise
+            return None, 0, 0
+
+
+def _id(db: sqlite3.Connection) -> int | None:
+    with suppress(sqlite3.DatabaseError):  # an upgrade reaches the file at the next checkpoint
+        return next((id for (id,) in db.execute("SELECT id FROM store_identity").fetchall()), None)
+    return None

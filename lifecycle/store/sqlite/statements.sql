@@ -29,6 +29,12 @@ WHERE number = ? AND claimable IS NOT NULL;
 INSERT OR REPLACE INTO external_ids (job, external_id, turn)
 VALUES (?1, ?2, coalesce((SELECT max(turn) FROM external_ids WHERE external_id = ?2), 0) + 1);
 
+-- name: no_longer_missing
+DELETE FROM missing_rows WHERE job = ?;
+
+-- name: add_label
+INSERT OR IGNORE INTO label_index (job, label) VALUES (?, ?);
+
 -- name: add_policy
 INSERT OR REPLACE INTO policies (digest, content)
 SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM policies WHERE digest = ?1 AND content = ?2);
@@ -42,6 +48,9 @@ WHERE id = ?1 ORDER BY key;
 -- name: log
 SELECT key & 0xFFFFFFFF, coalesce(CAST(data AS BLOB), x'')
 FROM records WHERE key BETWEEN ?1 << 32 AND (?1 << 32) + 0xFFFFFFFF ORDER BY key;
+
+-- name: id
+SELECT coalesce(CAST(id AS BLOB), x'') FROM jobs WHERE number = ?;
 
 -- name: newest_job
 SELECT coalesce(max(number), 0) FROM jobs;

@@ -2,23 +2,43 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lifecycle.core.errors import StoreError, quoted
 from lifecycle.store import forks, refusals
-from lifecycle.store.base import Append, Conflict, End, Holder, Lease, LeaseLost, Listing
+from lifecycle.store.base import (
+    Append,
+    Conflict,
+    End,
+    Holder,
+    Lease,
+    LeaseLost,
+    Listing,
+    Records,
+    Unfolded,
+)
+from lifecycle.store.columns import ATTEMPT_COLUMNS, JOB_COLUMNS, Columns, to_columns
 from lifecycle.store.sqlite import file
 from lifecycle.store.sqlite.access import ReadOnly, ReadWrite
 from lifecycle.store.sqlite.group import GroupCommit, Ticket
 from lifecycle.store.statements import named_statements, text_beside
 
+if TYPE_CHECKING:
+    from lifecycle.store.rows import RowTables
+
+T = TypeVar("T")
+
 SQL = named_statements(text_beside(__file__, "statements.sql"))
 
-Log = Sequence[tuple[int, bytes]]
+
+_ADD_JOB_ROW, _ADD_ATTEMPT_ROW = (
+    f"INSERT OR REPLACE INTO {table} (job, {', '.join(names)}) VALUES (?{', ?' * len(names)})"
+    for table, names in (("job_rows", JOB_COLUMNS), ("attempt_rows", ATTEMPT_COLUMNS))
+)
 
 # A scan holds this much at a time, plus one log.
 _BATCH_JOBS = 256
@@ -52,10 +72,10 @@ class SQLiteStore:
         for ticket in group:
             ticket.done = True
 
-    def read(self, job: str, after: int = 0) -> Log:
+    def read(self, job: str, after: int = 0) -> Records:
         return self._rows("read", job, after)
 
-    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Log]]:
+    def scan(self, *, unsettled: bool = False) -> Iterator[tuple[str, Records]]:
         statement = SQL["unsettled_jobs" if unsettled else "jobs"]
         [(newest,)] = self._rows("newest_job")
         reached = 0
@@ -150,6 +170,23 @@ class SQLiteStore:
 
         self._file.write(work)
 
+    def row_tables(self) -> "RowTables | None":
+        with forks.held_off():
+            from lifecycle.store.rows import RowTables
+
+        return RowTables(self) if self._file.read(file.has_format_2) else None
+
+    def select(
+        self, statement: str, values: Sequence[object], take: Callable[[Iterable[Any]], T]
+    ) -> T:
+        return self._file.read(lambda db: take(db.execute(_in_our_dialect(statement), values)))
+
+    def change(self, statement: str, values: Sequence[object]) -> None:
+        self._file.write(lambda db: db.execute(_in_our_dialect(statement), values))
+
+    def logs(self, numbers: Sequence[int]) -> Mapping[int, Unfolded]:
+        return self._file.read(partial(_logs, numbers)) if numbers else {}
+
     def close(self) -> None:
         self._file.close()
 
@@ -162,6 +199,10 @@ class SQLiteStore:
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
         return self._file.read(lambda db: db.execute(SQL[statement], values).fetchall())
+
+
+def _in_our_dialect(statement: str) -> str:
+    return statement.replace("lifecycle.", "").replace("$", "?")
 
 
 def _now_us() -> int:
@@ -187,7 +228,9 @@ def _append_group(group: list[Ticket], db: sqlite3.Connection) -> None:
 
 
 def _append(db: sqlite3.Connection, append: Append) -> None:
-    job, after, records, listing, relist, external_ids, policies, lease, holder, previous = append
+    job, after, records, listing, relist, external_ids, policies, lease, holder, previous, row = (
+        append
+    )
     if lease is not None and not db.execute(SQL["lease_stands"], (*lease, _now_us())).fetchall():
         raise refusals.lease_lost(job)
     number, end, last = _locate(db, job)
@@ -198,14 +241,25 @@ def _append(db: sqlite3.Connection, append: Append) -> None:
     if number is None:
         if not records:
             return
-        row = (*listing, holder, holder is not None) if listing else (None, None, None, 0)
-        number = db.execute(SQL["add_job"], (job, *row)).lastrowid
+        listed = (*listing, holder, holder is not None) if listing else (None, None, None, 0)
+        number = db.execute(SQL["add_job"], (job, *listed)).lastrowid
         assert number is not None
     elif relist:
         _list(db, number, listing)
     db.executemany(SQL["add_record"], enumerate(records, (number << 32) + after + 1))
     for external_id in external_ids:
         db.execute(SQL["add_external_id"], (number, external_id))
+    if columns := row and to_columns(row):
+        _keep_row(db, number, columns)
+
+
+def _keep_row(db: sqlite3.Connection, number: int, columns: Columns) -> None:
+    # The triggers have listed the job, unless it has its row already or is not known as settled.
+    if db.execute(SQL["no_longer_missing"], (number,)).rowcount:
+        db.execute(_ADD_JOB_ROW, (number, *columns.job))
+        db.executemany(_ADD_ATTEMPT_ROW, [(number, *attempt) for attempt in columns.attempts])
+        if columns.labels:
+            db.executemany(SQL["add_label"], [(number, label) for label in columns.labels])
 
 
 def _delete(db: sqlite3.Connection, job: str, seq: int, record: bytes | None = None) -> bool:
@@ -232,9 +286,9 @@ def _list(db: sqlite3.Connection, number: int, listing: Listing | None) -> None:
 
 def _next_batch(
     statement: str, after: int, newest: int, db: sqlite3.Connection
-) -> tuple[int, list[tuple[str, Log]]]:
+) -> tuple[int, list[tuple[str, Records]]]:
     """Return the next logs, and the number that the scan has then reached."""
-    batch: list[tuple[str, Log]] = []
+    batch: list[tuple[str, Records]] = []
     size = 0
     db.execute("BEGIN")
     try:
@@ -250,7 +304,19 @@ def _next_batch(
         db.rollback()
 
 
-def _log_unless_torn(db: sqlite3.Connection, number: int) -> Log:
+def _logs(numbers: Sequence[int], db: sqlite3.Connection) -> dict[int, Unfolded]:
+    db.execute("BEGIN")
+    try:
+        return {
+            number: Unfolded(job.decode(errors="replace"), _log_unless_torn(db, number))
+            for number in numbers
+            for (job,) in db.execute(SQL["id"], (number,)).fetchall()
+        }
+    finally:
+        db.rollback()
+
+
+def _log_unless_torn(db: sqlite3.Connection, number: int) -> Records:
     """A damaged page costs only the jobs that have records on it."""
     try:
         return db.execute(SQL["log"], (number,)).fetchall()
