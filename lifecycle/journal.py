@@ -1,19 +1,29 @@
 """The embedding API: report what happened, and read what follows from it."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self
 
 from lifecycle.core.admit import check_job_id
+from lifecycle.core.errors import (
+    DamagedLog,
+    LifecycleError,
+    PolicyError,
+    quoted,
+    suggestion,
+)
 from lifecycle.core.events import Created, Entry, Event
+from lifecycle.core.filters import Filters
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request
 from lifecycle.core.units import Size
-from lifecycle.core.values import EMPTY
-from lifecycle.recorder import Mapper, Path, Recorder, creation
-from lifecycle.store import open_store
+from lifecycle.core.values import EMPTY, text_table
+from lifecycle.core.vocabulary import Cause, Phase, Result
+from lifecycle.new_jobs import Path, creation
+from lifecycle.recorder import Mapper, Recorder
+from lifecycle.store import forks, open_store
 from lifecycle.store.base import Store
 
 log = logging.getLogger("lifecycle")
@@ -103,6 +113,16 @@ class Journal:
         )
         return self.recorder.create(id, created)
 
+    def create_many(self, policy: Policy, jobs: Mapping[str, Mapping[str, Any]]) -> dict[str, Job]:
+        """Begin jobs in one transaction: all, or none. Each id has its keywords of ``create``."""
+        created = {}
+        for id, details in jobs.items():
+            try:
+                created[id] = creation(policy, **details)
+            except PolicyError as error:
+                raise PolicyError(f"job {quoted(id)}: {error}") from None
+        return self.recorder.create_all(created)
+
     def observe(
         self,
         id: str,
@@ -139,6 +159,14 @@ class Journal:
         """Append the facts that are news, and the decisions that follow, in one transaction."""
         return self.recorder.record(id, *facts)
 
+    def record_many(self, facts: Iterable[tuple[str, Event]]) -> dict[str, Job]:
+        """Record each (job's id, fact) in one transaction: all, or none. Return the jobs by id."""
+        by_job: dict[str, list[Event]] = {}
+        for id, fact in facts:
+            check_job_id(id)
+            by_job.setdefault(id, []).append(fact)
+        return self.recorder.record_all(by_job)
+
     def get(self, id: str) -> Job:
         check_job_id(id)
         return self.recorder.logs.current(id)
@@ -154,7 +182,55 @@ class Journal:
 
     def unsettled(self) -> Iterator[Job]:
         """Yield the jobs with no verdict or with something owed. A damaged one is logged."""
-        for job, _ in self.recorder.logs.scan(
-            lambda damage: log.error("%s", damage), unsettled=True
-        ):
+        for job, _ in self.recorder.logs.scan(_log_damage, unsettled=True):
             yield job
+
+    def jobs(
+        self,
+        *,
+        tool: str | Collection[str] = (),
+        phase: str | Collection[str] = (),
+        labels: Mapping[str, str] = EMPTY,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        cause: str | Collection[str] = (),
+        destination: str | Collection[str] = (),
+        node: str | Collection[str] = (),
+        min_memory: Size | str | None = None,
+    ) -> Iterator[Job]:
+        """Yield the jobs that pass every filter, oldest first. They are the filters of replay."""
+        with forks.held_off():
+            from lifecycle.store.queries import Queries
+
+        filters = Filters(
+            tools=_words("tool", tool),
+            phases=_words("phase", phase, list(Phase)),
+            labels=tuple(text_table(labels).items()),
+            since=_time("since", since),
+            until=_time("until", until),
+            causes=_words("cause", cause, [*Cause, *Result]),
+            destinations=_words("destination", destination),
+            nodes=_words("node", node),
+            min_memory=Request(memory=min_memory).memory,
+        )
+        return (job for job, _ in Queries(self.recorder.logs, _log_damage).logs(filters))
+
+
+def _log_damage(damage: DamagedLog) -> None:
+    log.error("%s", damage)
+
+
+def _words(name: str, given: str | Collection[str], known: Collection[str] = ()) -> tuple[str, ...]:
+    words = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for word in words:
+        if not isinstance(word, str):
+            raise LifecycleError(f"{name}: {quoted(word)} is not text")
+        if known and word not in known:
+            raise LifecycleError(f"{name}: {quoted(word)} is unknown. {suggestion(word, known)}")
+    return words
+
+
+def _time(name: str, given: datetime | None) -> datetime | None:
+    if given is not None and (not isinstance(given, datetime) or given.utcoffset() is None):
+        raise LifecycleError(f"{name}: {quoted(given)} is not a datetime with a time zone")
+    return given

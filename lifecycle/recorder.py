@@ -5,32 +5,38 @@ Hosts use `Journal`. Its recorder adds what only we need: the store's logs, and 
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import PurePath
-from typing import Any
-
-from attrs import evolve, fields
 
 from lifecycle.core import events
 from lifecycle.core.admit import check_creation, check_job_id
 from lifecycle.core.decide import Step, decide, decide_placement, decide_submission
-from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, quoted, suggestion
+from lifecycle.core.errors import (
+    DamagedLog,
+    InvalidFact,
+    LifecycleError,
+    quoted,
+    suggestion,
+)
 from lifecycle.core.events import Created, Entry, Event
 from lifecycle.core.evolve import begin
 from lifecycle.core.job import Job
 from lifecycle.core.place import Answer, AskMapper, NoAnswer
-from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import Request
+from lifecycle.core.policy import Destination
 from lifecycle.core.values import EMPTY
 from lifecycle.core.wording import with_words
+from lifecycle.new_jobs import anchored, creation, differences
 from lifecycle.store import forks
-from lifecycle.store.base import Conflict, Lease, Store
+from lifecycle.store.base import Append, Conflict, Holder, Lease, Store
 
-Path = str | os.PathLike[str]
+__all__ = ["MAPPER_ENTRY_POINTS", "Mapper", "Recorder", "creation"]
+
 Mapper = Callable[[Job], Destination | str]
+Deciding = Callable[[Job, datetime], Step]
 
 MAPPER_ENTRY_POINTS = "lifecycle.mappers"
+MAX_BATCH_JOBS = 100_000
 
 log = logging.getLogger("lifecycle")
 
@@ -48,10 +54,12 @@ class Recorder:
         mappers: Mapping[str, Mapper] | None,
     ) -> None:
         with forks.held_off():  # like the drivers, the codec comes with the first store
+            from lifecycle.store.filling import RowFiller
             from lifecycle.store.logs import Logs
 
         self.logs = Logs(store)
         self.store = self.logs.store
+        self.row_filler = RowFiller(self.logs)
         self._writer = writer
         self._clock = clock or _system_clock
         self._mappers = EMPTY if mappers is None else mappers
@@ -65,19 +73,45 @@ class Recorder:
 
     def create(self, id: str, event: Created, *, holder: str | None = None) -> Job:
         """With a *holder*, a new job is leased to it from the start."""
-        given = self._checked(id, event)
-        assert isinstance(given, Created)
-        check_creation(id, given)
-        created = _anchored(id, given)
+        check_job_id(id)
+        return self.create_all({id: event}, holder=holder)[id]
+
+    def create_all(
+        self, jobs: Mapping[str, Created], *, holder: str | None = None
+    ) -> dict[str, Job]:
+        """Create all that do not exist yet in one transaction, or none."""
+        _require_small(jobs)
         now = self.now()
-        job = begin(id, created, now)
-        entries = self._entries(Step(job, (created,)), now)
-        try:
-            return self.logs.commit(self.logs.prepare(None, job, entries, holder=holder), job)
-        except Conflict:
-            job = self.logs.current(id)
-        if differences := _differences(job.created, given):
-            raise InvalidFact(f"job {quoted(id)} already exists, and differs in its {differences}")
+        given = {id: self._checked_creation(id, event) for id, event in jobs.items()}
+        created = {id: begin(id, anchored(id, event), now) for id, event in given.items()}
+        new = {
+            id: self.logs.prepare(
+                None, job, self._entries(Step(job, (job.created,)), now), holder=holder
+            )
+            for id, job in created.items()
+        }
+        while new:
+            try:
+                self.logs.commit(list(new.values()), [created[id] for id in new])
+                break
+            except Conflict:
+                if not (taken := [id for id in new if self.store.read(id)]):
+                    raise
+            for id in taken:
+                created[id] = self._existing(id, given[id])
+                del new[id]
+        return created
+
+    def _checked_creation(self, id: str, event: Created) -> Created:
+        checked = self._checked(id, event)
+        assert isinstance(checked, Created)
+        check_creation(id, checked)
+        return checked
+
+    def _existing(self, id: str, given: Created) -> Job:
+        job = self.logs.current(id)
+        if found := differences(job.created, given):
+            raise InvalidFact(f"job {quoted(id)} already exists, and differs in its {found}")
         return job
 
     def map(
@@ -88,6 +122,7 @@ class Recorder:
         destination: Destination | str | None = None,
         lease: Lease | None = None,
     ) -> Job:
+        check_job_id(id)
         if not isinstance(unavailable, Mapping | None):
             raise InvalidFact(f'job {quoted(id)}: give unavailable as {{"name": "why"}}')
         answers: dict[tuple[datetime | None, int], dict[str, Answer]] = {}
@@ -105,14 +140,41 @@ class Recorder:
                     raise Conflict  # a mapper must not be asked about a job that has moved on
                 known[step.mapper] = self._ask(step.mapper, job)
 
-        return self._change(id, placing, lease)
+        return self._change({id: placing}, lease)[id]
 
     def begin_submit(self, id: str, *, host: str | None = None, lease: Lease | None = None) -> str:
+        check_job_id(id)
         token = f"lc-{os.urandom(12).hex()}"
-        self._change(id, lambda job, now: decide_submission(job, now, token, host), lease)
+        self._change({id: lambda job, now: decide_submission(job, now, token, host)}, lease)
         return token
 
     def record(self, id: str, *facts: Event, lease: Lease | None = None) -> Job:
+        check_job_id(id)
+        return self._change({id: self._deciding_on(id, facts)}, lease)[id]
+
+    def record_all(self, facts: Mapping[str, Sequence[Event]]) -> dict[str, Job]:
+        """Record the facts of every job in one transaction, or none."""
+        _require_small(facts)
+        return self._change({id: self._deciding_on(id, own) for id, own in facts.items()})
+
+    def claim(
+        self, holder: Holder, limit: int, job: str | None = None, labels: Mapping[str, str] = EMPTY
+    ) -> Sequence[Lease]:
+        """Claim as the store does, but only jobs that have all the *labels*."""
+        if not labels:
+            return self.store.claim(holder, limit, job)
+        leases: list[Lease] = []
+        for id, first_record in self.store.unclaimed(holder):
+            if len(leases) >= limit:
+                break
+            with suppress(DamagedLog):
+                created = self.logs.wire.decode(id, 1, first_record).event
+                its = created.labels if isinstance(created, Created) else EMPTY
+                if job in (None, id) and labels.items() <= its.items():
+                    leases += self.store.claim(holder, 1, id)
+        return leases
+
+    def _deciding_on(self, id: str, facts: Sequence[Event]) -> Deciding:
         checked = [self._checked(id, fact) for fact in facts]
 
         def deciding(job: Job, now: datetime) -> Step:
@@ -122,7 +184,7 @@ class Recorder:
                 appended += new
             return Step(job, appended)
 
-        return self._change(id, deciding, lease)
+        return deciding
 
     def _checked(self, id: str, event: Event) -> Event:
         try:
@@ -136,33 +198,46 @@ class Recorder:
         numbered = enumerate(step.events, job.seq - len(step.events) + 1)
         return [Entry(job.id, seq, now, writer, event) for seq, event in numbered]
 
-    def _change(
-        self, id: str, deciding: Callable[[Job, datetime], Step], lease: Lease | None = None
-    ) -> Job:
-        """Decide on the cached job, and again on the stored one if the cache proves stale."""
-        check_job_id(id)
-        head = self.logs.cached(id)
+    def _change(self, jobs: Mapping[str, Deciding], lease: Lease | None = None) -> dict[str, Job]:
+        """Decide on the cached jobs, and again on the stored ones if the cache proves stale."""
+        trust_cache = True
         while True:
-            fresh = head is None
-            job, last_record = head or self.logs.head(id)
-            now = self.now()
+            steps, appends = [], []
             try:
-                step = deciding(job, now)
-                if step.events:
-                    entries = self._entries(step, now)
-                    append = self.logs.prepare(
-                        job, step.job, entries, lease=lease, previous=last_record
-                    )
-                    self.logs.commit(append, step.job)
-                    _announce(step)
-                if step.events or fresh:
-                    return step.job
+                for id, deciding in jobs.items():
+                    step, append = self._decide(id, deciding, lease, trust_cache)
+                    steps.append(step)
+                    if append:
+                        appends.append(append)
+                if appends:
+                    self.logs.commit(appends, [step.job for step in steps if step.events])
+                break
             except Conflict:
-                pass
-            except InvalidFact:
-                if fresh:
-                    raise
-            head = None
+                trust_cache = False
+        for step in steps:
+            _announce(step)
+        return {step.job.id: step.job for step in steps}
+
+    def _decide(
+        self, id: str, deciding: Deciding, lease: Lease | None, trust_cache: bool
+    ) -> tuple[Step, Append | None]:
+        """Only an append tests the cache, so what would append nothing is decided afresh."""
+        cached = self.logs.cached(id) if trust_cache else None
+        job, last_record = cached or self.logs.head(id)
+        now = self.now()
+        try:
+            step = deciding(job, now)
+            if step.events:
+                entries = self._entries(step, now)
+                return step, self.logs.prepare(
+                    job, step.job, entries, lease=lease, previous=last_record
+                )
+            if not cached:
+                return step, None
+        except InvalidFact:
+            if not cached:
+                raise
+        return self._decide(id, deciding, lease, trust_cache=False)
 
     def _ask(self, name: str, job: Job) -> Answer:
         who = f"mapper {quoted(name)}"
@@ -182,40 +257,9 @@ class Recorder:
         return answer
 
 
-def creation(
-    policy: Policy,
-    *,
-    tool: str = "",
-    command: Sequence[Path] = (),
-    directory: Path | None = None,
-    inputs: Sequence[Path] = (),
-    outputs: Sequence[Path] = (),
-    optional_outputs: Sequence[Path] = (),
-    open_files: bool = False,
-    labels: Mapping[str, str] = EMPTY,
-    **request: Any,
-) -> Created:
-    """Return the event that begins a governed job, from the arguments of ``Journal.create``."""
-    if not isinstance(policy, Policy):
-        raise PolicyError(f"{quoted(policy)} is not a Policy. Read one with load_policy().")
-    asked = Request(**request)
-    policy.check_request(asked)
-    details: dict[str, Any] = {
-        "command": _as_text(command),
-        "directory": _as_text(directory),
-        "inputs": _as_text(inputs),
-        "outputs": _as_text(outputs),
-        "optional_outputs": _as_text(optional_outputs),
-    }
-    return Created(
-        tool=tool,
-        policy=policy,
-        asked=asked,
-        request=policy.request_for(str(tool), asked),
-        open_files=open_files,
-        labels=labels,
-        **details,
-    )
+def _require_small(jobs: Collection[str]) -> None:
+    if len(jobs) > MAX_BATCH_JOBS:
+        raise InvalidFact(f"{len(jobs):,} jobs are above one call's limit of {MAX_BATCH_JOBS:,}")
 
 
 def _is_same(stored: Job, cached: Job) -> bool:
@@ -231,12 +275,6 @@ def _installed_mapper(name: str) -> Mapper | None:
     )
 
 
-def _as_text(paths: object) -> object:
-    if isinstance(paths, list | tuple):
-        return [_as_text(path) for path in paths]
-    return os.fspath(paths) if isinstance(paths, os.PathLike) else paths
-
-
 def _choice(job: Job, destination: Destination | str | None) -> Destination | None:
     if isinstance(destination, str):
         if job.policy and not job.policy.destination(destination):
@@ -249,38 +287,6 @@ def _choice(job: Job, destination: Destination | str | None) -> Destination | No
     if destination is None or isinstance(destination, Destination):
         return destination
     raise InvalidFact(f"job {quoted(job.id)}: {quoted(destination)} is not a Destination or a name")
-
-
-def _anchored(id: str, created: Created) -> Created:
-    """Give a job its creator's directory, unless it names an absolute one or runs no command."""
-    named = created.directory
-    if os.path.isabs(named) if named else not created.command:
-        return created
-    try:
-        directory = str(PurePath(os.getcwd(), named or ""))
-        directory.encode()
-    except (FileNotFoundError, UnicodeEncodeError):
-        why = f"job {quoted(id)}: the current directory has been removed, or its name is not UTF-8"
-        if named:
-            raise InvalidFact(f"{why}, so give an absolute directory") from None
-        log.warning("%s, so it runs in scratch", why)
-        return created
-    return evolve(created, directory=directory, directory_implied=not named)
-
-
-def _differences(stored: Created, given: Created) -> str:
-    if _is_same_directory(stored, given.directory):
-        given = evolve(given, directory=stored.directory)
-    names = [f.name for f in fields(Created) if f.name not in ("asked", "directory_implied")]
-    return " and ".join(name for name in names if getattr(stored, name) != getattr(given, name))
-
-
-def _is_same_directory(stored: Created, named: str | None) -> bool:
-    """A call may be repeated from another directory."""
-    if not named:
-        return stored.directory_implied
-    parts, named_parts = PurePath(stored.directory or "").parts, PurePath(named).parts
-    return parts[len(parts) - len(named_parts) :] == named_parts
 
 
 def _announce(step: Step) -> None:

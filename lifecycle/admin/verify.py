@@ -40,6 +40,7 @@ class Verification:
 
     def __init__(self, journal: Journal, *, repair: bool = False) -> None:
         self._logs = journal.recorder.logs
+        self._filler = RowFiller(self._logs)
         self._repair = repair
         self._tables = self._logs.store.row_tables()
         self.jobs = self.entries = self.rows_filled = 0
@@ -59,9 +60,8 @@ class Verification:
                     yield Damage(part, job, damage.problem)
             yield from self._check_stray_rows()
             if self._repair:
-                filler = RowFiller(self._logs)
-                while filler.step():
-                    self.rows_filled = filler.filled
+                while self._filler.step():
+                    self.rows_filled = self._filler.filled
         except StoreError as error:
             if not structural:
                 raise

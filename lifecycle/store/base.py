@@ -1,6 +1,6 @@
 """What every store promises. A store keeps bytes in order, and knows nothing of events."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -144,3 +144,6 @@ class ExtendedStore(Store, Protocol):
 
     def row_tables(self) -> "RowTables | None":
         """Return the read model's tables, if the store has them and they may be used."""
+
+    def unclaimed(self, holder: Holder) -> Iterable[tuple[str, bytes]]:
+        """Return the jobs that the holder could claim, oldest first, each with its first record."""

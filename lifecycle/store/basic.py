@@ -1,10 +1,10 @@
 """What an `ExtendedStore` offers, done with the methods that every store has."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast
 
 from lifecycle.store import refusals
-from lifecycle.store.base import Append, End, ExtendedStore, Store
+from lifecycle.store.base import Append, End, ExtendedStore, Holder, Store
 
 
 def extended(store: Store) -> ExtendedStore:
@@ -30,6 +30,14 @@ class BasicStore:
 
     def delete_unchanged(self, ends: Collection[End]) -> Sequence[str]:
         return self._store.delete([end[:2] for end in ends if not self._has_another(end)])
+
+    def unclaimed(self, holder: Holder) -> Iterator[tuple[str, bytes]]:
+        store = self._store
+        held = {lease.job for each in store.holders() for lease, _ in store.held(each.id)}
+        for job, records in store.scan(unsettled=True):
+            listing = None if job in held or not records else store.indexed(job)[0]
+            if listing and listing.claimable and listing.host in (None, holder.host):
+                yield job, records[0][1]
 
     def row_tables(self) -> None:
         return None

@@ -165,9 +165,11 @@ class Logs:
             row=None if listing else row_of(after),
         )
 
-    def commit(self, append: Append, after: Job) -> Job:
-        self.store.append(append)
-        return self._kept(after, append.records[-1]).job
+    def commit(self, appends: Sequence[Append], jobs: Sequence[Job]) -> None:
+        """*jobs* are what the appends that have records lead to."""
+        self.store.append(*appends)
+        for append, job in zip((each for each in appends if each.records), jobs, strict=True):
+            self._kept(job, append.records[-1])
 
     def _rows(self, job_id: str) -> Rows:
         if not (rows := self.store.read(job_id)):

@@ -151,6 +151,11 @@ class MemoryStore:
                 leases.append(Lease(name, holder.id, claimed.epoch))
             return leases
 
+    def unclaimed(self, holder: Holder) -> Sequence[tuple[str, bytes]]:
+        with self._lock():
+            free = [name for name in self._unsettled if self._is_free(name, holder)]
+            return [(name, self._jobs[name].records[0]) for name in self._oldest_first(free)]
+
     def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
         with self._lock():
             names = [name for name in self._unsettled if self._jobs[name].holder == holder]

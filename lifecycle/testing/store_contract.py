@@ -383,3 +383,16 @@ class ExtendedStoreContract(StoreContract):
         ends = [End("a", 1, b"a"), End("b", 1, b"another"), End("c", 2, b"c"), End("d", 1, b"d")]
         assert list(store.delete_unchanged(ends)) == ["a"]
         assert _jobs(store) == ["b", "c"]
+
+    def test_what_could_be_claimed_is_listed_with_its_first_record(
+        self, store: ExtendedStore
+    ) -> None:
+        _add(store, "z", "held", "a")
+        _add(store, "bound", listing=Listing(True, _BOB.host))
+        _add(store, "embedded", listing=_EMBEDDED)
+        _add(store, "settled", listing=None)
+        store.append(Append("a", 1, [b"later"], _QUEUED))
+        _lease(store, _BOB, "held")
+        assert list(store.unclaimed(_ANN)) == [("z", b"z"), ("a", b"a")]
+        store.heartbeat(_BOB, _OVER)
+        assert [job for job, _ in store.unclaimed(_BOB)] == ["z", "held", "a", "bound"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from lifecycle import Journal, events
 from lifecycle.core.spelling import spelled
 from lifecycle.store.plain import Plain
+from tests.store.read_model import check_queries, fill, with_rows
 
 FOLDER = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -35,6 +36,10 @@ def contents(journal):
 def opens_whole_and_goes_on(url):
     with Journal.open(url) as journal:
         assert contents(journal) == EXPECTED
+        check_queries(journal)
+        fill(journal)
+        assert with_rows(journal) == [id for id, job in EXPECTED.items() if job["settled"]]
+        check_queries(journal)
         assert [job.id for job in journal.unsettled()] == ["climbing"]
         assert journal.find(external_id="9001").id == "everything"
         journal.map("climbing")

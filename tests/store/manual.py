@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def blocks(language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGE)
+def blocks(language, page="operations.md"):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (DOCS / page).read_text())
 
 
 def run_example(words, folder, store, path=()):

@@ -13,6 +13,7 @@ from lifecycle.store import open_store
 from lifecycle.store.sqlite import file
 from tests.store import site
 from tests.store.faults import Faults
+from tests.store.read_model import ReadModel
 from tests.store.small_disk import fill_and_recover, on_small_disk, take_up_room
 from tests.store.upkeep import Upkeep
 from tests.store.writers import FORK, check_acknowledged, write_job
@@ -28,7 +29,7 @@ def vandal(url):
     return site.SQLiteVandal(url)
 
 
-class TestWithAWriteAheadLog(Faults, Upkeep):
+class TestWithAWriteAheadLog(Faults, Upkeep, ReadModel):
     pass
 
 

@@ -9,6 +9,7 @@ import traceback
 
 from lifecycle import Journal, events
 from lifecycle.admin.verify import Verification
+from tests.store.read_model import check_queries
 from tests.store.site import POLICY, logs_in
 
 FORK = multiprocessing.get_context("fork")
@@ -117,6 +118,7 @@ def check_acknowledged(url, notes):
     """Each note is a job with the seq that its log reached, or a token or resource in it."""
     with Journal.open(url) as journal:
         assert list(Verification(journal)) == []
+        check_queries(journal, tries=2)
         logs = logs_in(journal)
     stored = set()
     for job, entries in logs:

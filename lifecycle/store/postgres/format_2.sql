@@ -32,7 +32,6 @@ CREATE TABLE lifecycle.attempt_rows (
     cores            bigint,
     gpus             bigint,
     peak_bytes       bigint,
-    peak_doubtful    boolean NOT NULL,
     cpu_seconds      double precision,
     queued_seconds   double precision,
     run_seconds      double precision,

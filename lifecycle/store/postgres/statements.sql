@@ -166,6 +166,13 @@ WHERE id = $4 AND claimable AND (host IS NULL OR host = $2)
   AND EXISTS (SELECT FROM lifecycle.live_holders WHERE id = $1)
 RETURNING number, id, epoch;
 
+-- name: unclaimed
+SELECT id, coalesce((SELECT data FROM lifecycle.records WHERE job = number AND seq = 1), '')
+FROM lifecycle.jobs
+WHERE claimable IS NOT NULL AND claimable AND (host IS NULL OR host = $1)
+  AND NOT EXISTS (SELECT FROM lifecycle.live_holders WHERE id = holder)
+ORDER BY number;
+
 -- name: claimed
 SELECT number, id, epoch FROM lifecycle.jobs WHERE holder = $1 AND claim = $2;
 

@@ -163,6 +163,9 @@ class PostgresStore:
         claimed = sorted(self._pool.run(work, writes=True))
         return [Lease(name, holder.id, epoch) for _, name, epoch in claimed]
 
+    def unclaimed(self, holder: Holder) -> Sequence[tuple[str, bytes]]:
+        return self._rows("unclaimed", holder.host)
+
     def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
         return [(Lease(job, holder, epoch), end) for job, epoch, end in self._rows("held", holder)]
 

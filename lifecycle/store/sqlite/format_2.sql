@@ -36,7 +36,6 @@ CREATE TABLE attempt_rows (
     cores            INTEGER,
     gpus             INTEGER,
     peak_bytes       INTEGER,
-    peak_doubtful    INTEGER NOT NULL,
     cpu_seconds      REAL,
     queued_seconds   REAL,
     run_seconds      REAL,

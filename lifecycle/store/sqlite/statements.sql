@@ -119,6 +119,13 @@ SELECT number, id, epoch FROM jobs
 WHERE id = ?1 AND claimable = 1 AND (host IS NULL OR host = ?2)
   AND NOT EXISTS (SELECT 1 FROM holders WHERE holders.id = holder AND expires_us > ?3);
 
+-- name: unclaimed
+SELECT id, CAST(data AS BLOB)
+FROM jobs INDEXED BY unsettled_jobs CROSS JOIN records ON key = (number << 32) + 1
+WHERE claimable IS NOT NULL AND claimable = 1 AND (host IS NULL OR host = ?1)
+  AND NOT EXISTS (SELECT 1 FROM holders WHERE holders.id = holder AND expires_us > ?2)
+ORDER BY number;
+
 -- name: lease
 UPDATE jobs SET holder = ?, epoch = epoch + 1 WHERE number = ?;
 

@@ -157,6 +157,9 @@ class SQLiteStore:
 
         return self._file.write(work)
 
+    def unclaimed(self, holder: Holder) -> Sequence[tuple[str, bytes]]:
+        return self._rows("unclaimed", holder.host, _now_us())
+
     def held(self, holder: str) -> Sequence[tuple[Lease, int]]:
         return [(Lease(job, holder, epoch), end) for job, epoch, end in self._rows("held", holder)]
 

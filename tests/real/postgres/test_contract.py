@@ -4,6 +4,7 @@ import pytest
 
 from lifecycle.store import open_store
 from lifecycle.testing.store_contract import ExtendedStoreContract
+from tests.store.read_model import ReadModel
 from tests.store.upkeep import Upkeep
 
 
@@ -16,3 +17,9 @@ class TestContract(ExtendedStoreContract):
 
 class TestUpkeep(Upkeep):
     pass
+
+
+class TestReadModel(ReadModel):
+    @pytest.fixture
+    def url(self, postgres_url):
+        return postgres_url
