@@ -48,6 +48,10 @@ def own_variables() -> dict[str, str]:
     return {name: value for name, value in environ.items() if not _ATTEMPTS_OWN.fullmatch(name)}
 
 
+def own_limits() -> dict[str, int]:
+    return {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in _LIMITS}
+
+
 def new_paths(work: Path, count: int) -> list[Path]:
     key = os.urandom(8).hex()
     return [work / _FOLDER / f"{key}-{number}" for number in range(count)]
@@ -61,11 +65,10 @@ def path_of(job: Job) -> Path | None:
 def save(paths: Sequence[Path]) -> None:
     """Write this process's environment to each path, in a folder that exists."""
     os.umask(umask := os.umask(0o077))
-    limits = {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in _LIMITS}
     draft = paths[0].with_name(f".{os.urandom(8).hex()}")
     try:
         with open(create(draft), "w") as file:
-            json.dump(Environment(own_variables(), umask, limits)._asdict(), file)
+            json.dump(Environment(own_variables(), umask, own_limits())._asdict(), file)
             file.flush()
             os.fsync(file.fileno())
         for path in paths[1:]:

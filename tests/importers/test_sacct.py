@@ -204,3 +204,80 @@ def test_json_that_spans_many_reads(read):
     assert len(read(text).jobs) == 300
     with pytest.raises(UnreadableInput, match=r"line \d+: .* cut short"):
         read(text[:-5_000])
+
+
+@pytest.mark.parametrize(
+    ("row", "outcome"),
+    [
+        ("CANCELLED by 0|00:00:00|n4", "aborted"),
+        ("CANCELLED by 0|00:00:01|n4", "cancelled"),
+        ("CANCELLED by 0|00:00:00|None assigned", "cancelled"),
+        ("CANCELLED by 4001|00:00:00|n4", "cancelled"),
+    ],
+)
+def test_roots_cancel_at_the_launch_is_a_nodes_refusal(read, row, outcome):
+    [attempt] = read(f"JobID|State|Elapsed|NodeList\n1|{row}\n")["1"].attempts
+    assert (attempt.outcome, attempt.ending.inferred) == (outcome, outcome == "aborted")
+
+
+def test_a_peak_may_be_file_cache(read):
+    found = read(
+        "JobID|State|ExitCode|ReqMem|MaxRSS|NodeList\n"
+        "7|CANCELLED by 0|0:0|4G||n1\n7.batch|CANCELLED|0:15||9G|n1\n"
+        "8|COMPLETED|0:0|64G||n1\n8.batch|COMPLETED|0:0||64G|n1\n"
+        "9|COMPLETED|0:0|64G||n1\n9.batch|COMPLETED|0:0||50G|n1\n"
+    )
+    assert found.outcomes() == {"7": ["cancelled"], "8": ["succeeded"], "9": ["succeeded"]}
+    marked = ["file cache" in found[id].attempts[0].ending.message for id in "89"]
+    assert marked == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("step", "peak"),
+    [
+        ("", None),
+        ("1.0|COMPLETED||1M|8|mem=8M|n[1-8]\n", None),
+        ("1.0|COMPLETED||95G|2|mem=190G|n[1-2]\n", None),
+        ("1.0|COMPLETED||95G|8|mem=700G|n[1-8]\n", "700G"),
+    ],
+)
+def test_the_peak_of_some_nodes_is_not_taken_for_the_jobs(read, step, peak):
+    found = read(
+        "JobID|State|ReqMem|MaxRSS|NTasks|TRESUsageInTot|NodeList\n"
+        f"1|COMPLETED|800G||||n[1-8]\n1.batch|COMPLETED||90G|1|mem=90G|n1\n{step}"
+    )
+    assert found["1"].attempts[0].ending.peak_memory == (peak and Size.parse(peak))
+
+
+@pytest.mark.parametrize("delimiter", ["\N{SNOWMAN}", "^", "@@", "\x1f", "<>"])
+def test_any_delimiter_is_read_without_a_header(read, delimiter):
+    text = (
+        "610||align|COMPLETED|0:0\n610.batch||batch|COMPLETED|0:0\n"
+        "611|ana|call|TIMEOUT|0:0\n611.batch||batch|CANCELLED|0:15\n"
+    )
+    found = read(text.replace("|", delimiter))
+    assert found.outcomes() == {"610": ["succeeded"], "611": ["walltime"]}
+    assert found["610"].tool == "align"
+
+
+def test_the_attempts_that_we_sent_join_into_their_jobs(read):
+    def row(id, user, state, job):
+        line = f"sbatch --parsable /w/{job}/lc-{id:024x}.sh lifecycle-job={job}"
+        return f"{id}|{user}|align|{state}|{DAY}{id:02}:00:00|{line}\n"
+
+    found = read(
+        "JobID|User|JobName|State|Submit|SubmitLine\n"
+        + row(11, "ann", "COMPLETED", "a-1f")
+        + row(9, "ann", "OUT_OF_MEMORY", "a-1f")
+        + row(10, "ann", "FAILED", "b-2e")
+        + row(12, "bob", "TIMEOUT", "a-1f")
+        + f"13|ann|align.lc-{'0' * 24}|FAILED||sbatch\n"
+    )
+    assert found.outcomes() == {
+        "9": ["oom", "succeeded"],
+        "10": ["tool_error"],
+        "12": ["walltime"],
+        "13": ["tool_error"],
+    }
+    assert [attempt.external_id for attempt in found["9"].attempts] == ["9", "11"]
+    assert {job.tool for job in found.jobs.values()} == {"align"}

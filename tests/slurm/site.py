@@ -8,7 +8,6 @@ from pathlib import Path
 from lifecycle import Journal, actions
 from lifecycle.core.policy import Policy
 from lifecycle.systems.slurm.runner import SlurmRunner
-from lifecycle.systems.slurm.runner.sbatch import job_name
 
 COMMANDS = ("sbatch", "squeue", "sacct", "scancel", "sinfo", "scontrol", "sacctmgr")
 POLICY = Policy(destinations={"any": {"runner": "slurm"}})
@@ -47,7 +46,11 @@ class StandIn:
         script = self.directory / "script"
         script.chmod(0o700)
         env = self.variables("exported") | {"SLURM_JOB_ID": str(slurm_id), "SLURMD_NODENAME": "n1"}
-        return subprocess.Popen([script], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        flags = dict(word.partition("=")[::2] for word in self.arguments("sbatch"))
+        env["SLURM_JOB_NAME"] = flags["--job-name"]
+        return subprocess.Popen(
+            [script], env=env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
 
     def run_job(self, slurm_id):
         process = self.start_job(slurm_id)
@@ -101,7 +104,8 @@ class Site:
         return facts
 
     def name(self, token=None):
-        return job_name(self.job, token or self.attempt.token)
+        """Return a job's name, followed by its command."""
+        return f"tool|{self.files.directory}/{token or self.attempt.token}.sh"
 
     def queued(self, state, *, id=7, reason="None", status=0, nodes="n1", name=None):
         """Return a line of squeue."""

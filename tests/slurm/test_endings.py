@@ -132,11 +132,31 @@ def test_a_preemption_stands_though_a_step_ran_out_of_memory():
         ("COMPLETED", "COMPLETED", "succeeded"),
         ("TIMEOUT", "CANCELLED", "walltime"),
         ("CANCELLED by 4001", "CANCELLED", "cancelled"),
+        ("CANCELLED by 0", "CANCELLED", "cancelled"),
+        ("CANCELLED by 0", "CANCELLED by 0", "cancelled"),
+        ("FAILED", "CANCELLED", "tool_error"),
+        ("FAILED", "CANCELLED by 4001", "tool_error"),
     ],
 )
 def test_a_peak_over_the_limit_counts_only_if_the_step_was_killed_for_it(job, step, outcome):
     found = ending(Row(job, memory_bytes=64), [Row(step, peak_bytes=65)], attempt=1)
     assert found.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("state", "steps", "outcome"),
+    [
+        ("COMPLETED", ["extern"], "succeeded"),
+        ("COMPLETED", ["extern", "0"], "oom"),
+        ("FAILED", ["extern"], "oom"),
+    ],
+)
+def test_an_oom_outside_the_script_does_not_undo_a_success(state, steps, outcome):
+    lines = "".join(f"error: Detected 1 oom-kill event(s) in StepId=7.{it}.\n" for it in steps)
+    by_rows = ending(Row(state), [Row("OUT_OF_MEMORY", step=it) for it in steps], attempt=1)
+    by_lines = ending(Row(state), attempt=1, external_id="7", stderr=lines)
+    assert by_rows.outcome == by_lines.outcome == outcome
+    assert ("only its extern step" in by_rows.message) == (outcome == "succeeded")
 
 
 def test_a_warning_signal_long_before_the_limit_is_no_timeout():

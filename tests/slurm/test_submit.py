@@ -1,3 +1,4 @@
+import json
 import re
 import signal
 import sys
@@ -19,7 +20,7 @@ POLICY_WORDS = (
     "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
 )
 OURS = re.compile(
-    r"--(job-name|chdir|output|error|open-mode|export|export-file|no-requeue|parsable)\b"
+    r"--(job-name|chdir|input|output|error|open-mode|export|export-file|no-requeue|parsable)\b"
 )
 
 
@@ -51,7 +52,7 @@ def asked(site):
 def test_resources_and_params_become_flags(site, details, flags):
     assert site.submit(**details).external_id == "7"
     assert asked(site) == set(flags.split())
-    assert {"--no-requeue", f"--job-name={site.name()}"} < set(site.slurm.arguments("sbatch"))
+    assert {"--no-requeue", "--job-name=job"} < set(site.slurm.arguments("sbatch"))
 
 
 def test_the_docs_destination(site, monkeypatch):
@@ -114,9 +115,49 @@ def test_export_limits_what_is_inherited(site, monkeypatch):
     monkeypatch.setenv("KEPT", "1")
     site.submit(params={"export": "KEPT,NEW=2"}, env={"OWN": "3"})
     exported = site.slurm.variables("exported")
-    others = {name: value for name, value in exported.items() if "LIFECYCLE" not in name}
+    others = {
+        name: value for name, value in exported.items() if not re.search("LIFECY|RLIMIT", name)
+    }
     assert others == {"KEPT": "1", "NEW": "2", "OWN": "3"}
     assert {"--export=ALL", "--get-user-env"} < set(site.slurm.arguments("sbatch"))
+
+
+def test_export_is_read_from_left_to_right(site, monkeypatch):
+    monkeypatch.setenv("A", "old")
+    monkeypatch.setenv("B", "old")
+    site.submit(params={"export": "A=new,all,B=new,C='1,2'"})
+    assert [site.slurm.variables("exported")[name] for name in "ABC"] == ["old", "new", "'1,2'"]
+
+
+def saved_environment(site, **saved):
+    (path := site.home / "environments/key").parent.mkdir()
+    path.write_text(json.dumps({"env": {}, "umask": 0o22, "limits": {}} | saved))
+    return {"LIFECYCLE_ENVIRONMENT": str(path)}
+
+
+@pytest.mark.parametrize(
+    ("params", "limits"),
+    [
+        ({}, {"STACK": "5000", "CORE": str(2**64 - 1)}),
+        ({"propagate": "stack"}, {"STACK": "U5000"}),
+        ({"propagate": "NONE"}, {}),
+        ({"get-user-env": True}, {}),
+    ],
+)
+def test_the_submitters_limits_are_passed_on(site, params, limits):
+    site.submit(env=saved_environment(site, limits={"STACK": 5000, "CORE": -1}), params=params)
+    sent = site.slurm.variables("exported").items()
+    assert {name[13:]: value for name, value in sent if "RLIMIT" in name} == limits
+
+
+def test_the_submitters_variables_beat_the_handlers(site, monkeypatch):
+    for name in ("TOOL", "SBATCH_QOS", "SLURM_CLUSTERS"):
+        monkeypatch.setenv(name, "handlers")
+    env = saved_environment(site, env={"TOOL": "own", "SBATCH_ACCOUNT": "lab"}, umask=0o27)
+    site.submit(env=env, command=["sh", "-c", "echo $TOOL; umask"])
+    assert site.slurm.run_job(7) == (0, "own\n0027\n")
+    sbatchs = site.slurm.variables("sbatch.environ")
+    assert [name for name in sbatchs if name.startswith(("SBATCH", "SLURM"))] == ["SBATCH_ACCOUNT"]
 
 
 def test_the_script_starts_the_tool_once(site):
@@ -154,6 +195,7 @@ def test_the_tools_own_files_are_named_as_sbatch_would(site):
         f"{FAILED}Required partition not available (inactive or drain)",
         f"{FAILED}Resource temporarily unavailable",
         f"{FAILED}Protocol authentication error",
+        f"{FAILED}Rate limit exceeded, please retry later",
     ],
 )
 def test_what_will_pass_is_waited_out(site, words):
@@ -162,6 +204,22 @@ def test_what_will_pass_is_waited_out(site, words):
     assert (site.job.phase, len(site.job.attempts)) == ("mapped", 1)
     assert words.rpartition(": ")[2] in site.job.reason
     assert site.slurm.run_job(7)[0] == NOT_STARTED
+
+
+@pytest.mark.parametrize(
+    "said", ["Add --account and try again.", "Socket timed out?", "Mind your QOSMaxSubmitJobs"]
+)
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        f"{FAILED}Invalid account or account/partition combination specified",
+        "sbatch: error: cli_filter plugin terminated with error",
+    ],
+)
+def test_slurms_own_line_decides_and_not_a_sites(site, said, verdict):
+    site.slurm.fails("sbatch", f"sbatch: error: {said}\n{verdict}")
+    assert site.submit().outcome == "rejected"
+    assert said in site.attempt.ending.message
 
 
 def test_a_refusal_has_slurms_words(site):

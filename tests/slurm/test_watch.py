@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from attrs import evolve
 
-from lifecycle import actions, events
+from lifecycle import LifecycleError, SlurmRunner, actions, events
 from lifecycle.runners.batch.commands import CommandError
 from lifecycle.runners.batch.watch import LAG_SECONDS
 from lifecycle.runners.batch.wrapper import NOT_STARTED
@@ -184,3 +184,65 @@ def test_a_users_defaults_do_not_hide_jobs(site, monkeypatch):
     site.submit()
     site.poll()
     assert "SQUEUE_PARTITION" not in site.slurm.variables("squeue.environ")
+
+
+@pytest.mark.parametrize("first", ["north", ""])
+def test_an_attempt_stays_on_the_cluster_that_it_was_sent_to(site, monkeypatch, first):
+    monkeypatch.setenv("SLURM_CLUSTERS", first)
+    site.submit()
+    monkeypatch.setenv("SLURM_CLUSTERS", "south")
+    site.runner = SlurmRunner(site.home / "work")
+    site.slurm.answers("squeue", site.queued("RUNNING"))
+    site.runner.kill(site.job, actions.Kill(attempt=1, external_id="7"))
+    site.slurm.answers("squeue", site.queued("TIMEOUT"))
+    site.poll()
+    for name in ("sbatch", "squeue", "scancel"):
+        assert site.slurm.variables(f"{name}.environ").get("SLURM_CLUSTERS", "") == first
+    named = [word for word in site.slurm.arguments("sacct") if word.startswith("--clusters")]
+    assert named == (["--clusters=north"] if first else [])
+
+
+def test_a_list_of_clusters_is_refused(site, monkeypatch):
+    monkeypatch.setenv("SLURM_CLUSTERS", "north,south")
+    assert "watched on one cluster" in site.submit().message
+    assert site.slurm.take_calls() == []
+
+
+def test_a_job_that_the_first_release_sent_is_known_by_its_name(site):
+    site.submit()
+    (site.files.directory / "cluster").unlink()
+    name = f"align.{site.attempt.token}"
+    site.slurm.answers("squeue", site.queued("RUNNING", name=f"{name}|(null)"))
+    assert [fact.tag for fact in site.poll()] == ["started"]
+    site.slurm.answers("squeue")
+    site.slurm.answers("sacct", site.accounted("TIMEOUT", name=f"{name}|sbatch --job-name={name}"))
+    assert [fact.tag for fact in site.poll()] == ["walltime"]
+
+
+def test_a_line_end_in_the_submit_line_does_not_hide_the_token(site):
+    site.submit()
+    line = f"a|sbatch --comment=two\nlines /work/{site.attempt.token}.sh lifecycle-job=a"
+    site.slurm.answers("sacct", site.accounted("TIMEOUT", name=line))
+    assert [fact.tag for fact in site.poll()] == ["walltime"]
+
+
+def test_scratch_serves_on_a_node_that_lacks_the_creators_directory(site, monkeypatch):
+    (here := site.home / "login-node-only").mkdir()
+    monkeypatch.chdir(here)
+    site.submit(command=["pwd"], directory=None)
+    here.rmdir()
+    assert site.slurm.run_job(7) == (0, f"{site.files.scratch}\n")
+    here.mkdir()
+    site.slurm.answers("sacct", site.accounted("COMPLETED"))
+    (exited,) = site.poll()
+    assert exited.outcome == "succeeded"
+    assert f"in scratch, since {here} is not" in exited.message
+
+
+def test_the_poll_interval_is_a_setting(site, monkeypatch):
+    monkeypatch.setenv("LIFECYCLE_POLL_INTERVAL", "2min")
+    assert SlurmRunner(site.home).poll_interval == timedelta(minutes=2)
+    assert SlurmRunner(site.home, poll_interval=timedelta(0)).poll_interval == timedelta(0)
+    monkeypatch.setenv("LIFECYCLE_POLL_INTERVAL", "soon")
+    with pytest.raises(LifecycleError, match=r'^LIFECYCLE_POLL_INTERVAL: "soon"'):
+        SlurmRunner(site.home)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from lifecycle.core.actions import Find, Kill, Submit, Watch
-from lifecycle.core.errors import PolicyError
+from lifecycle.core.errors import LifecycleError, PolicyError
 from lifecycle.core.events import Aborted, Fact, NotSubmitted, Submitted
 from lifecycle.core.job import Job
+from lifecycle.core.units import parse_duration
 from lifecycle.core.vocabulary import Cause
 from lifecycle.runners.attempt_files import WorkDirectory
 from lifecycle.runners.batch.cluster import Cluster, Failure
@@ -15,13 +16,19 @@ from lifecycle.runners.batch.commands import CommandError, NotCalled
 from lifecycle.runners.batch.watch import Watcher, tokens_of
 
 
+def default_poll_interval() -> timedelta:
+    try:
+        return parse_duration(os.environ.get("LIFECYCLE_POLL_INTERVAL") or "5s")
+    except PolicyError as error:
+        raise LifecycleError(f"LIFECYCLE_POLL_INTERVAL: {error}") from None
+
+
 class BatchRunner(WorkDirectory):
     """Runs each attempt as one batch job. The nodes must see *work* under the same path."""
 
-    poll_interval = timedelta(seconds=5)
-
     def __init__(self, work: str | os.PathLike[str], cluster: Cluster) -> None:
         super().__init__(work)
+        self.poll_interval = default_poll_interval()
         self._cluster = cluster
         self._watcher = Watcher(cluster, self.files)
 

@@ -89,6 +89,8 @@ class Watcher:
             try:
                 if fact := _ending(self._cluster, it, record, give_up=overdue and answered):
                     it.files.withdraw(it.token)  # a controller that crashes can bring a job back
+                    if wrapper.ran_in_scratch(it.files):
+                        fact = evolve(fact, message=it.files.with_directory_note(fact.message))
                     yield it.files.job.id, fact
             except OSError as error:
                 log.warning("job %s: its files cannot be read: %s", quoted(it.files.job.id), error)

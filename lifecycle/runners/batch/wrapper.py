@@ -16,12 +16,13 @@ from lifecycle.core.errors import PolicyError
 from lifecycle.runners.attempt_files import AttemptFiles, tail_of
 
 NOT_STARTED = 113  # the script's status if it does not start the tool
+_IN_SCRATCH = "ran-in-scratch"
 
 # With -p, bash runs nothing that is in its environment, such as BASH_ENV. The traps of the
 # subshell are reset because a background job would ignore those two signals.
 _SCRIPT = """\
 #!/bin/bash -p
-cd -- {directory} || exit {not_started}
+cd -- {directory}{or_scratch} || exit {not_started}
 command -p ln -s -- {id} {claim} 2>/dev/null || exit {not_started}
 (
     trap - INT QUIT
@@ -58,7 +59,11 @@ def write(
     command = files.job.created.command
     if not command or any("\0" in word for word in command):
         raise PolicyError("the job's command is empty, or holds a NUL character.")
+    if files.has_stdin:
+        set_up = [f"exec {files.stdin_redirection()}", *set_up]
+    or_scratch = f" 2>/dev/null || {{ cd {word(str(files.scratch))} && : >../{_IN_SCRATCH}; }}"
     text = _SCRIPT.format(
+        or_scratch=or_scratch if files.job.created.directory_implied else "",
         id=id,
         directory=word(str(cwd)),
         not_started=NOT_STARTED,
@@ -78,6 +83,11 @@ def read_result(files: AttemptFiles, token: str) -> Result | None:
     except FileNotFoundError:
         return None
     return Result(int(written[1]), timedelta(seconds=int(written[2]))) if written else None
+
+
+def ran_in_scratch(files: AttemptFiles) -> bool:
+    """Tell whether the directory that the job took from its creator was missing."""
+    return files.missing_directory or (files.directory / _IN_SCRATCH).exists()
 
 
 def read_stderr(files: AttemptFiles) -> tuple[str | None, Path]:

@@ -80,6 +80,9 @@ _LAST_SIGNAL = 64
 _WARNINGS = {10: "SIGUSR1", 12: "SIGUSR2", 24: "SIGXCPU"}
 _WARNING_SECONDS = 600
 
+# From 23.11, under cgroup v2, a peak counts file cache, which fills whatever memory is given.
+_FULL = 0.95
+
 # Only a line that names this very job counts: a tool may talk of memory, and a file may be shared.
 _OOM_LINE = re.compile(
     r"error: (?P<words>Detected \d+ oom[-_]kill event(?:\(s\)|s)? in "
@@ -134,8 +137,10 @@ def ending_in_output(stderr: str, *, attempt: int) -> Ending | None:
     return found and evolve(found, external_id=None)
 
 
-def ending(job: Row, steps: Sequence[Row] = (), *, attempt: int, **more: Any) -> Ending | None:
-    """Return how the job ended, or None if it has not.
+def ending(
+    job: Row, steps: Sequence[Row] = (), *, attempt: int, ran: bool | None = None, **more: Any
+) -> Ending | None:
+    """Return how the job ended, or None if it has not. *ran* tells whether its script began.
 
     *more* are other fields of the ending. Given *external_id* and *stderr*, Slurm's lines are read.
     """
@@ -144,8 +149,15 @@ def ending(job: Row, steps: Sequence[Row] = (), *, attempt: int, **more: Any) ->
         return None
     status, signal = _codes(job.exit_code)
     output = _Output(more.get("stderr") or "", more.get("external_id") or "")
-    outcome, detail, inferred = _look_closer(job, steps, outcome, signal, output)
     peak = max((row.peak_bytes or 0 for row in (job, *steps)), default=0)
+    if outcome is Result.CANCELLED:
+        if ran is None:
+            ran = job.elapsed_seconds != 0 or peak > 0 or _written(_KILL_LINE, *output) is not None
+        outcome, detail, inferred = _cancelled(job, steps, output, ran)
+    elif outcome is Result.SUCCEEDED:
+        outcome, detail, inferred = _completed(job, steps, output, peak)
+    else:
+        outcome, detail, inferred = _look_closer(job, steps, outcome, signal, output)
     evidence: dict[str, Any] = {
         "attempt": attempt,
         "nodes": expand_nodes(job.nodes),
@@ -174,27 +186,41 @@ def ending(job: Row, steps: Sequence[Row] = (), *, attempt: int, **more: Any) ->
 def _look_closer(
     job: Row, steps: Sequence[Row], outcome: Outcome, signal: int, output: _Output
 ) -> _Finding:
-    if outcome is Result.CANCELLED:
-        return _cancelled(job, steps, output)
     # Preemption and a lost node never grow memory, whatever a step had met with before.
-    if outcome not in (Result.SUCCEEDED, Cause.TOOL_ERROR, Cause.WALLTIME):
+    if outcome not in (Cause.TOOL_ERROR, Cause.WALLTIME):
         return _Finding(outcome)
     if found := _oom_kill(job, steps, output):
         return found
     if outcome is Cause.TOOL_ERROR:
         return _failed(job, steps, signal, output)
-    # A time limit cancels the steps too, but not in a user's name.
-    killed = [step for step in steps if " by " in step.state]
-    return _polled_over_limit(job, killed, output) or _Finding(outcome)
+    return _polled_over_limit(job, steps, output) or _Finding(outcome)
 
 
-def _cancelled(job: Row, steps: Sequence[Row], output: _Output) -> _Finding:
+def _completed(job: Row, steps: Sequence[Row], output: _Output, peak: int) -> _Finding:
+    # The extern step holds what entered the job from outside, such as a login by ssh.
+    own = [step for step in steps if step.step != "extern"]
+    outside = _oom_kill(job, steps, output)
+    if outside:
+        output = output._replace(stderr=output.stderr.replace(f"{output.job_id}.extern", ""))
+    if found := (outside and _oom_kill(job, own, output)) or _polled_over_limit(job, own, output):
+        return found
+    if outside:
+        return _Finding(Result.SUCCEEDED, "only its extern step, not the script, ran out of memory")
+    if job.memory_bytes and peak >= _FULL * job.memory_bytes:
+        return _Finding(Result.SUCCEEDED, "its peak is at its request, and may be file cache")
+    return _Finding(Result.SUCCEEDED)
+
+
+def _cancelled(job: Row, steps: Sequence[Row], output: _Output, ran: bool) -> _Finding:
     """A person's cancel stands, whatever went wrong first: the job must not be run again."""
     by = job.state.strip().partition(" by ")[2]
-    if by in ("", "0") and (found := _polled_over_limit(job, steps, output)):
-        return found
+    if by in ("", "0") and (words := _written(_OVER_LIMIT_LINE, *output)):
+        return _Finding(Cause.OOM, words)
     if by in ("", "0") and _PROLOG_LINE in output.stderr:  # the node cancels it, as root
         return _Finding(Cause.ABORTED, "the node's Prolog failed")
+    if by == "0" and not ran and expand_nodes(job.nodes):
+        detail = "that came as it was launched, which is how a node answers a failed Prolog"
+        return _Finding(Cause.ABORTED, detail, inferred=True)
     if not by and not job.state.endswith("+") and job.nodes == NO_NODES:
         return _Finding(Cause.ABORTED, "Slurm gave it up before it started")
     earlier = _oom_kill(job, steps, output)
@@ -233,12 +259,12 @@ def _oom_kill(job: Row, steps: Sequence[Row], output: _Output) -> _Finding | Non
 
 
 def _polled_over_limit(job: Row, steps: Sequence[Row], output: _Output) -> _Finding | None:
-    """Without cgroups, Slurm's own user cancels a step that it finds over the limit."""
+    """Without cgroups, root cancels a step that is over the limit. A peak alone may be cache."""
     if words := _written(_OVER_LIMIT_LINE, *output):
         return _Finding(Cause.OOM, words)
     for step in steps:
         over = job.memory_bytes and (step.peak_bytes or 0) > job.memory_bytes
-        if over and state_name(step.state) == "CANCELLED":
+        if over and step.state in ("CANCELLED by 0", "CANCELLED+"):
             sizes = f"{Size(step.peak_bytes or 0)} of {Size(job.memory_bytes or 0)}"
             return _Finding(Cause.OOM, f"step {step.step} was killed using {sizes}", inferred=True)
     return None

@@ -47,7 +47,18 @@ _LETTERS = {
 _NAMES = {
     *_LETTERS.values(),
     *("cpus-per-gpu", "export", "export-file", "gpus-per-node", "gpus-per-socket"),
-    *("gpus-per-task", "gres", "mem", "mem-per-cpu", "mem-per-gpu", "no-requeue"),
+    *(
+        "gpus-per-task",
+        "gres",
+        "ignore-pbs",
+        "mail-type",
+        "propagate",
+        "get-user-env",
+        "mem",
+        "mem-per-cpu",
+        "mem-per-gpu",
+        "no-requeue",
+    ),
     *(
         "ntasks-per-node",
         "open-mode",
@@ -83,7 +94,7 @@ class Amounts(NamedTuple):
 
 def long_name(flag: str) -> str:
     """Return "partition" for -p, --part or --partition. An unknown flag only loses its dashes."""
-    name = flag.lstrip("-")
+    name = flag.lstrip("-").replace("_", "-")
     if len(name) == 1:
         return _LETTERS.get(name, name)
     meant = [known for known in _NAMES if known.startswith(name)]

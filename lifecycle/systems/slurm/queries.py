@@ -14,8 +14,9 @@ from lifecycle.systems.slurm.sacct.text import RowParser
 _QUEUE = "State:|,Reason:|,exit_code:|,DerivedEC:|,TimeUsed:|,TimeLimit:|,NodeList:|,RestartCnt:|"
 _ACCOUNTS = (
     "State,ExitCode,NodeList,MaxRSS,NTasks,TRESUsageInTot,ReqMem,NNodes,ReqCPUS,AllocTRES,"
-    "Elapsed,Timelimit,TotalCPU,JobName"
+    "Elapsed,Timelimit,TotalCPU"
 )
+_ROW = re.compile(r"\n(?=[0-9][^|\n]*\|[A-Z])")  # the last field may hold line ends too
 
 
 class Queued(NamedTuple):
@@ -33,14 +34,14 @@ class Queued(NamedTuple):
 
 
 def squeue(*options: str, id: str = "JobID", name: str = "Name") -> list[str]:
-    """Return the command that lists jobs, ended ones too. Two fields can be chosen."""
+    """Return the command that lists jobs, ended ones too. *name* may be several fields."""
     everything = ["--noheader", "--all", "--states=all"]
     return ["squeue", *everything, *options, f"--Format={id}:|,{_QUEUE},{name}:"]
 
 
 def read_squeue(printed: str) -> list[Queued]:
     jobs = []
-    for line in printed.split("\n"):
+    for line in _ROW.split(printed):
         if len(fields := line.split("|", 9)) < 10:
             continue
         id, state, reason, status, derived, used, limit, nodes, runs, name = map(str.strip, fields)
@@ -57,18 +58,18 @@ def read_squeue(printed: str) -> list[Queued]:
     return jobs
 
 
-def sacct(*options: str, id: str = "JobIDRaw") -> list[str]:
+def sacct(*options: str, id: str = "JobIDRaw", name: str = "JobName") -> list[str]:
     """Return the command that prints every run of the jobs that the options choose."""
     plainly = ["--noheader", "--parsable2", "--duplicates", "--noconvert"]
-    return ["sacct", *plainly, *options, f"--format={id},{_ACCOUNTS}"]
+    return ["sacct", *plainly, *options, f"--format={id},{_ACCOUNTS},{name}"]
 
 
 def read_sacct(printed: str) -> list[tuple[str, Record]]:
     """Return each run with its job's id, the oldest first. Steps follow their own job's row."""
-    names = ["jobid", *_ACCOUNTS.lower().split(",")]
+    names = ["jobid", *_ACCOUNTS.lower().split(","), "jobname"]
     parser = RowParser(names)
     runs: list[tuple[str, Record]] = []
-    for line in printed.split("\n"):
+    for line in _ROW.split(printed):
         if len(cells := line.split("|", len(names) - 1)) == len(names):
             with suppress(NotUnderstood):
                 id, row = parser.parse(0, [*cells, ""])

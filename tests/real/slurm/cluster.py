@@ -26,12 +26,21 @@ def wait_for(condition, what="the condition"):
 
 
 class Cluster:
-    """Use it in a with statement. *prolog* and *epilog* are the texts of scripts.
+    """Use it in a with statement. *prolog*, *epilog* and *job_submit* are the texts of scripts.
 
     *conf* are lines for the end of slurm.conf, where they override earlier ones.
     """
 
-    def __init__(self, *, accounting=True, cgroups=HAS_CGROUP_V1, prolog="", epilog="", conf=()):
+    def __init__(
+        self,
+        *,
+        accounting=True,
+        cgroups=HAS_CGROUP_V1,
+        prolog="",
+        epilog="",
+        job_submit="",
+        conf=(),
+    ):
         self.directory = Path(tempfile.mkdtemp(prefix="slurm-"))
         self.directory.chmod(0o755)
         self._state = self.directory / "cluster"
@@ -45,6 +54,7 @@ class Cluster:
         self._settings = {
             "CLUSTER_ACCOUNTING": "yes" if accounting else "no",
             "CLUSTER_MEM": "cgroup" if cgroups else "poll",
+            "CLUSTER_JOB_SUBMIT": job_submit,
             "CLUSTER_CONF": "\n".join(lines),
         }
 

@@ -14,6 +14,7 @@
 # Read by "up":  CLUSTER_MEM=cgroup (default; needs cgroup v1) or poll (OverMemoryKill)
 #                CLUSTER_ACCOUNTING=yes (default) or no (neither slurmdbd nor its database)
 #                CLUSTER_CONF='Key=Value' (lines appended to slurm.conf)
+#                CLUSTER_JOB_SUBMIT='...' (the text of a job_submit.lua)
 #
 # The cluster has private net, pid, mount, uts, ipc and cgroup namespaces. Its only
 # interface is its own lo. Inside, DIR is also /run/cluster and the host name is "head".
@@ -104,8 +105,10 @@ PartitionName=scavenge Nodes=n3 MaxTime=60 PriorityTier=1 PreemptMode=CANCEL
 PartitionName=urgent Nodes=n3 MaxTime=60 PriorityTier=10 PreemptMode=OFF
 # A node to break without harming the rest.
 PartitionName=flaky Nodes=n4 MaxTime=60 PreemptMode=OFF
+${CLUSTER_JOB_SUBMIT:+JobSubmitPlugins=lua}
 ${CLUSTER_CONF:-}
 CONF
+    echo "${CLUSTER_JOB_SUBMIT:-}" >"$DIR/etc/job_submit.lua"
     cp "$SELF" "$DIR/bin/svc"
 }
 

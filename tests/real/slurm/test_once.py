@@ -68,7 +68,7 @@ def test_a_stalled_controller_takes_the_job_after_sbatch_gave_up(log_in, account
     assert attempt.in_doubt
     user.cluster.service("resume", "slurmctld")
     assert_ran_once(user)
-    assert attempt.token in user.shell("squeue -h -t all -o %j")
+    assert attempt.token in user.shell("squeue -h -t all -o %o")
 
 
 def test_a_controller_that_crashes_as_the_job_ends_does_not_have_it_run_again(log_in):

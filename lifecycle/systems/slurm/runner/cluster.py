@@ -1,4 +1,4 @@
-"""Slurm as a batch runner sees it. A submission's token ends its name."""
+"""One Slurm cluster, as a batch runner sees it."""
 
 import logging
 import os
@@ -11,12 +11,12 @@ from typing import Any
 from attrs import evolve
 
 from lifecycle.core.actions import Submit
-from lifecycle.core.events import Aborted, Ending, OutOfMemory, Stopped
+from lifecycle.core.events import Ending, OutOfMemory, Stopped
 from lifecycle.runners.attempt_files import AttemptFiles
 from lifecycle.runners.batch import wrapper
 from lifecycle.runners.batch.cluster import Failure, Gone, Listed
 from lifecycle.runners.batch.commands import CommandError, NotInstalled
-from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, queries
+from lifecycle.systems.slurm import Row, ending, expand_nodes, is_over, marks, queries
 from lifecycle.systems.slurm.endings import state_in_output
 from lifecycle.systems.slurm.pending import why_pending
 from lifecycle.systems.slurm.runner import nodes
@@ -34,8 +34,8 @@ class SlurmCluster:
     title = "Slurm"
     failure = staticmethod(failure)
 
-    def __init__(self) -> None:
-        self._slurm = Commands()
+    def __init__(self, name: str) -> None:
+        self._slurm = Commands(name)
         self._groups: tuple[float, list[nodes.Group]] | None = None
 
     def send(self, files: AttemptFiles, action: Submit, token: str) -> str:
@@ -52,13 +52,15 @@ class SlurmCluster:
         return submission.send(self._slurm)
 
     def look_up(self, files: AttemptFiles, token: str) -> str | None:
-        named = f"--name={job_name(files.job, token)}"
-        ids = [it.id for it in self._listed(named) if it.token == token]
+        ids = [it.id for it in self._listed() if it.token == token]
         if not ids and (since := files.job.created_at):
             # The accounts only add a job that ended unstarted, so they are not worth waiting for.
             with suppress(CommandError):
                 # Whatever our time zone and Slurm's, the day before began earlier.
-                records = self._records(named, f"--starttime={since - timedelta(days=1):%Y-%m-%d}")
+                day = since - timedelta(days=1)
+                records = self._records(
+                    f"--name={job_name(files.job)}", f"--starttime={day:%Y-%m-%d}"
+                )
                 ids = [id for id, its_token in records or () if its_token == token]
         return max(ids, key=lambda id: (len(id), id), default=None)
 
@@ -78,7 +80,7 @@ class SlurmCluster:
         result = wrapper.read_result(gone.files, gone.token)
         announced = state_in_output(known["stderr"] or "", gone.id)
         if record and is_over(record.job.state):
-            found = record.ending(**known)
+            found = record.ending(ran=gone.files.withdraw(gone.token) is not None, **known)
         elif gone.listed:
             found = ending(gone.listed.details, **known)
         else:
@@ -86,16 +88,6 @@ class SlurmCluster:
         if isinstance(found, Stopped) and result and not announced:
             # After a crash the controller may launch a finished job again, and its node cancels it.
             return _from_files(announced, result, known)
-        # A node that cannot launch a job, and may not requeue it, cancels it in root's name.
-        by_root = record and record.job.state == "CANCELLED by 0"
-        if (
-            isinstance(found, Stopped)
-            and by_root
-            and found.nodes
-            and not gone.files.withdraw(gone.token)
-        ):
-            words = f"{found.message} as it was launched, as a node does after a failed Prolog"
-            return Aborted(message=words, nodes=found.nodes, inferred=True, **known)
         return found
 
     def cancel(self, id: str) -> None:
@@ -115,22 +107,20 @@ class SlurmCluster:
         return self._groups[1]
 
     def _listed(self, *only: str) -> list[Listed]:
-        printed = self._slurm.call(*queries.squeue(f"--user={os.getuid()}", *only))
+        printed = self._slurm.call(
+            *queries.squeue(f"--user={os.getuid()}", *only, name="Name:|,Command")
+        )
         return [_listing(job) for job in queries.read_squeue(printed)]
 
     def _records(self, *only: str) -> dict[tuple[str, str], Record] | None:
-        runs = self._slurm.accounts(*only)
-        return None if runs is None else {(id, _token_in(it.job.name)): it for id, it in runs}
+        runs = self._slurm.accounts(*only, name="JobName,SubmitLine")
+        return None if runs is None else {(id, marks.token_in(it.job.name)): it for id, it in runs}
 
 
 def _listing(job: queries.Queued) -> Listed:
     running_on = expand_nodes(job.row.nodes) if job.row.state in _HAS_STARTED else ()
-    token = _token_in(job.name)
+    token = marks.token_in(job.name)
     return Listed(job.id, token, job.is_over, running_on, why_pending(job.reason), job.row)
-
-
-def _token_in(name: str) -> str:
-    return name.rpartition(".")[2]
 
 
 def _from_files(state: str | None, result: wrapper.Result | None, known: Any) -> Ending | None:

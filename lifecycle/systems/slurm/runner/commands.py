@@ -1,41 +1,52 @@
 """Calls Slurm's commands, in an environment that does not change their answers."""
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from time import monotonic
 
-from lifecycle.runners.attempt_files import own_environment
+from lifecycle.core.values import EMPTY
 from lifecycle.runners.batch.commands import CommandError, CutShort, NotCalled, NotInstalled, call
+from lifecycle.runners.environment import own_variables
 from lifecycle.systems.slurm.queries import read_sacct, sacct
+from lifecycle.systems.slurm.runner.exports import outside_a_job
+from lifecycle.systems.slurm.runner.request import check_flag
 from lifecycle.systems.slurm.sacct.rows import Record
 
 # Each call to a silent daemon takes ten seconds to fail, so those that follow one fail at once.
 _REST_SECONDS = 5
-_SILENT = re.compile(r"Unable to contact slurm controller|Socket timed out")
+_SILENT = re.compile(r"Unable to contact slurm controller|Socket timed out|Rate limit exceeded")
 _ASK_THE_DATABASE = ("sacct", "sacctmgr")
 
 # A user's defaults for these commands would filter and reshape the answers.
-_PREFERENCES = ("SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_", "SLURM_TIME_FORMAT")
+_PREFERENCES: tuple[str, ...] = ("SBATCH_", "SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_")
+_PREFERENCES += ("SLURM_TIME_FORMAT", "SLURM_CLUSTERS")
 _NOT_OURS = ("SBATCH_ARRAY_INX", "SBATCH_CLUSTERS", "SBATCH_REQUEUE", "SBATCH_WAIT")
-_FINDS_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+_NO_ACCOUNTS = re.compile("storage is disabled|Invalid field requested")
 
 
 class Commands:
-    def __init__(self) -> None:
+    """All go to one *cluster*. The empty name is this host's own."""
+
+    def __init__(self, cluster: str = "") -> None:
+        self._cluster = cluster
         self._silence: dict[bool, tuple[float, str]] = {}
 
-    def call(self, name: str, *arguments: str, fds: Sequence[int] = ()) -> str:
-        """Return what the command printed, or raise a CommandError."""
+    def call(
+        self,
+        name: str,
+        *arguments: str,
+        fds: Sequence[int] = (),
+        variables: Mapping[str, str] = EMPTY,
+    ) -> str:
+        """Return what the command printed, or raise a CommandError. *variables* are SBATCH_*."""
         daemon = name in _ASK_THE_DATABASE
         until, words = self._silence.get(daemon, (0.0, ""))
         if monotonic() < until:
             raise NotCalled(name, words)
-        env = {
-            key: value
-            for key, value in inherited_environment().items()
-            if not key.startswith(_PREFERENCES) and key not in _NOT_OURS
-        }
+        ours = {k: v for k, v in inherited_environment().items() if not k.startswith(_PREFERENCES)}
+        env = ours | {key: value for key, value in variables.items() if key not in _NOT_OURS}
+        if self._cluster:
+            env["SLURM_CLUSTERS"] = self._cluster
         try:
             return call(name, *arguments, env=env, fds=fds)
         except CommandError as error:
@@ -43,22 +54,24 @@ class Commands:
                 self._silence[daemon] = monotonic() + _REST_SECONDS, error.words
             raise
 
-    def accounts(self, *options: str) -> list[tuple[str, Record]] | None:
+    def accounts(self, *options: str, **fields: str) -> list[tuple[str, Record]] | None:
         """Return None if the cluster keeps no accounts."""
+        if self._cluster:  # sacct alone ignores the variable
+            options += (f"--clusters={self._cluster}",)
         try:
-            return read_sacct(self.call(*sacct(*options)))
+            return read_sacct(self.call(*sacct(*options, **fields)))
         except CommandError as error:
-            if isinstance(error, NotInstalled) or "storage is disabled" in error.words:
+            if isinstance(error, NotInstalled) or _NO_ACCOUNTS.search(error.words):
                 return None
             raise
 
 
+def cluster_in(environ: Mapping[str, str]) -> str:
+    """Return the cluster that sbatch would choose. Raises PolicyError."""
+    name = environ.get("SLURM_CLUSTERS") or environ.get("SBATCH_CLUSTERS", "")
+    check_flag("clusters", name)
+    return name
+
+
 def inherited_environment() -> dict[str, str]:
-    """Return our environment, less what describes the Slurm job that we may ourselves be."""
-    if "SLURM_JOB_ID" not in os.environ:
-        return own_environment()
-    return {
-        name: value
-        for name, value in own_environment().items()
-        if name in _FINDS_THE_CLUSTER or not name.startswith(("SLURM_", "SLURMD_"))
-    }
+    return outside_a_job(own_variables())

@@ -24,7 +24,9 @@ class Partition(NamedTuple):
     is_default: bool
     nodes: frozenset[str]
     most: Resources  # on one node
-    usual: Resources  # what Slurm gives a job that does not say
+    usual: Resources  # what Slurm gives a job of one core that does not say
+    memory_is_per_core: bool
+    memory_per_gpu: Size | None
     all_gpus: bool
     preemptible: bool
     restricted: bool  # a job with the user's default account and QOS could not just go there
@@ -33,7 +35,7 @@ class Partition(NamedTuple):
 
 class Layout(NamedTuple):
     partitions: list[Partition]
-    own_limits: Resources  # of the user's default account and QOS; a job may name others
+    own_limits: Resources  # of the account and QOS that were named, or else of the user's default
 
 
 class _Accounts(NamedTuple):
@@ -44,7 +46,7 @@ class _Accounts(NamedTuple):
     preemptible: frozenset[str] = frozenset()  # QOS
 
 
-def read_layout(slurm: Commands) -> Layout:
+def read_layout(slurm: Commands, account: str = "", qos: str = "") -> Layout:
     config = dict(re.findall(r"(?m)^(\w+) += (.*)$", slurm.call("scontrol", "show", "config")))
     every = _shown(slurm, "partition", "--all")
     visible = {it.get("PartitionName") for it in _shown(slurm, "partition")}
@@ -58,7 +60,7 @@ def read_layout(slurm: Commands) -> Layout:
         if group.names:
             usable = group.memory_mib - min(kept_back.get(name, 0) for name in group.names)
             groups.setdefault(group.partition, []).append(group._replace(memory_mib=usable))
-    accounts = _read_accounts(slurm, config)
+    accounts = _read_accounts(slurm, config, account, qos)
     settings = {it["PartitionName"]: it for it in every if it.get("PartitionName") in groups}
     plain = [
         _partition(it, groups[name], config, accounts, name in visible)
@@ -102,15 +104,21 @@ def _partition(
         memory=_memory("Max", it, cores) or _memory("Max", config, cores),
         walltime=_time(it.get("MaxTime", "")),
     )
+    usual = it if _memory("Def", it, 1) else config
+    per_gpu = re.search(
+        r"DefMemPerGPU=(\d+)", it.get("JobDefaults", "") + config.get("JobDefaults", "")
+    )
     return Partition(
         name=it["PartitionName"],
         is_default=it.get("Default") == "YES",
         nodes=frozenset(name for group in groups for name in group.names),
         most=least(hardware, rules, accounts.limits.get(it.get("QoS", ""), NOTHING)),
         usual=Resources(
-            memory=_memory("Def", it, 1) or _memory("Def", config, 1),
+            memory=_memory("Def", usual, 1),
             walltime=_time(it.get("DefaultTime", "")),
         ),
+        memory_is_per_core="DefMemPerCPU" in usual,
+        memory_per_gpu=Size(int(per_gpu[1]) * MIB) if per_gpu else None,
         all_gpus=all(group.gpus for group in groups),
         preemptible=False,
         restricted=not visible or _is_restricted(it, accounts),
@@ -142,7 +150,7 @@ def _is_preemptible(
     return accounts.preemptible >= set([accounts.qos] if allowed == "ALL" else allowed.split(","))
 
 
-def _read_accounts(slurm: Commands, config: Settings) -> _Accounts:
+def _read_accounts(slurm: Commands, config: Settings, named: str, named_qos: str) -> _Accounts:
     if "slurmdbd" not in config.get("AccountingStorageType", ""):
         return _Accounts()
     try:
@@ -158,8 +166,8 @@ def _read_accounts(slurm: Commands, config: Settings) -> _Accounts:
     limits = {name: _limits(wall, *tres) for name, wall, *tres, _ in qos} if enforced else {}
     preemptible = frozenset(name for *_, names in qos for name in names.split(",") if name)
     for cluster, default, account, default_qos, wall, per_job in own:
-        if cluster == config.get("ClusterName") and account == default:
-            name = default_qos or "normal"
+        if cluster == config.get("ClusterName") and account == (named or default):
+            name = named_qos or default_qos or "normal"
             bound = _limits(wall, per_job).under(limits.get(name, NOTHING)) if enforced else NOTHING
             return _Accounts(account, name, bound, limits, preemptible)
     return _Accounts(qos="normal", limits=limits, preemptible=preemptible)

@@ -1,5 +1,6 @@
 """The policy for a cluster that has none: the built-in rules, and a destination per partition."""
 
+import os
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -12,7 +13,7 @@ from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
 from lifecycle.core.templates import escape
 from lifecycle.runners.batch.commands import CommandError
-from lifecycle.systems.slurm.runner.commands import Commands
+from lifecycle.systems.slurm.runner.commands import Commands, cluster_in
 from lifecycle.systems.slurm.runner.partitions import Layout, Partition, least, read_layout
 
 RUNNER = "slurm"
@@ -24,7 +25,7 @@ _ANY = "any-partition"
 def cluster_policy() -> Policy:
     """Ask Slurm for its partitions and limits. Whether one is up just now changes nothing."""
     try:
-        layout = read_layout(Commands())
+        layout = read_layout(Commands(cluster_in(os.environ)))
     except CommandError as error:
         raise LifecycleError(f"cannot read the cluster's partitions: {error}") from None
     if not layout.partitions:

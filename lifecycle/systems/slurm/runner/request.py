@@ -13,13 +13,14 @@ from lifecycle.systems.slurm.flags import long_name, read_amounts
 # A flag's value by its long name. One that takes no value has the empty text.
 Flags = dict[str, str]
 
+MEMORY_FLAGS = ("mem", "mem-per-cpu", "mem-per-gpu")
+
 REFUSED = {
     "array": (
         "each task of an array needs retries of its own, so submit one job for each: for i in "
         "$(seq 1 10); do lifecycle submit --slurm -- ./job.sh $i; done. In the script, "
         "read $1 in place of $SLURM_ARRAY_TASK_ID"
     ),
-    "clusters": "a handler watches one cluster. Run it on that cluster, and leave this out",
     "requeue": "the policy's rules decide on retries, so leave this out",
     "wrap": "give the command after -- instead",
     "export-file": "set the variables under env instead",
@@ -50,14 +51,14 @@ def flags_in(params: Mapping[str, object], environ: Mapping[str, str]) -> Flags:
 def flag_name(key: str) -> str:
     if not re.fullmatch(r"-{0,2}[A-Za-z][a-z0-9_-]*", key):
         raise PolicyError('it is not the name of an option of sbatch, as "partition" is.')
-    return long_name(key.replace("_", "-"))
+    return long_name(key)
 
 
 def check_flag(name: str, value: str) -> None:
     if name in REFUSED:
         raise PolicyError(f"{REFUSED[name]}.")
-    if name == "dependency" and "singleton" in value:
-        raise PolicyError('every submission has a name of its own. Use "afterany:ID" instead.')
+    if name == "clusters" and (value == "all" or "," in value):
+        raise PolicyError(f"a job is watched on one cluster, so name one, not {quoted(value)}.")
 
 
 def with_resources(flags: Flags, given: Resources) -> Flags:
@@ -92,14 +93,9 @@ def arguments(flags: Flags) -> list[str]:
     return [f"--{name}={value}" if value else f"--{name}" for name, value in flags.items()]
 
 
-def exported(export: str, environ: Mapping[str, str]) -> dict[str, str]:
-    """Return what --export passes on of *environ*: ALL, NONE, or a list of NAME and NAME=VALUE."""
-    items = [item.partition("=") for item in export.split(",")]
-    env = dict(environ) if any(name.upper() == "ALL" for name, _, _ in items) else {}
-    for name, equals, value in items:
-        if equals or name in environ:
-            env[name] = value if equals else environ[name]
-    return env
+def joined(param: object) -> str:
+    """Spell a param that may be a list, as it stands in the policy."""
+    return ",".join(map(str, param)) if isinstance(param, list | tuple) else str(param or "")
 
 
 def _text(value: object, environ: Mapping[str, str]) -> str:

@@ -11,14 +11,19 @@ from attrs import frozen
 from lifecycle.core.errors import PolicyError, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination
+from lifecycle.runners import environment
 from lifecycle.runners.attempt_files import AttemptFiles
 from lifecycle.runners.batch.cluster import Failure
 from lifecycle.runners.batch.commands import CommandError, CutShort
-from lifecycle.systems.slurm.runner import request
+from lifecycle.systems.slurm import marks
+from lifecycle.systems.slurm.flags import long_name
+from lifecycle.systems.slurm.runner import exports, request
 from lifecycle.systems.slurm.runner.commands import Commands, inherited_environment
 from lifecycle.systems.slurm.runner.script import script
 
 # The words of Slurm's error table. Whatever else sbatch says is about the request.
+_VERDICT = "Batch job submission failed: "
+_SUBMIT_LIMIT = re.compile(r"\b(QOS|Assoc)\w*Submit\w*; ")  # on a line before the verdict
 _IN_DOUBT = re.compile(
     r"Socket timed out|\((send|receive|shutdown) failure\)|Message (send|receive) failure"
     r"|Communication \w+ failure|Zero Bytes were transmitted|Unexpected message|missing socket"
@@ -28,7 +33,7 @@ _IN_DOUBT = re.compile(
 _LATER = re.compile(
     r"\(connect failure\)|Connection refused|standby mode|Can't find an address"
     r"|configuration source|(?i:authentication error|munge)|Unable to connect to database"
-    r"|(Max|Grp)Submit|submissions disabled|\(inactive or drain\)|not available now"
+    r"|Rate limit exceeded|submissions disabled|\(inactive or drain\)|not available now"
     r"|try again|sleeping and retrying|temporarily|I/O error writing script"
     r"|Requested nodes are busy|\(down, drained or reserved\)"
 )
@@ -38,33 +43,47 @@ _LATER = re.compile(
 class Submission:
     flags: request.Flags
     script: Path
-    environment: bytes
+    job_key: str
+    exported: bytes
+    variables: dict[str, str]  # for sbatch itself
 
     @classmethod
     def of(cls, files: AttemptFiles, destination: Destination, token: str) -> "Submission":
         """Raises PolicyError if Slurm could not be asked for this."""
-        environ = inherited_environment()
-        asked = request.flags_in(destination.params, environ)
+        saved, own = environment.saved(files.job), inherited_environment()
+        submitters = exports.outside_a_job(saved.env) if saved else own
+        asked = request.flags_in(destination.params, submitters | own)
+        asked.pop("clusters", None)  # every command is told of it
         directory = files.cwd / asked.get("chdir", "")
         if not directory.is_dir():
             raise PolicyError(f"the directory {quoted(str(directory))} does not exist.")
-        export = asked.get("export") or environ.get("SBATCH_EXPORT") or "ALL"
-        env = request.exported(export, environ) | files.environment(environ)
+        export = asked.get("export") or submitters.get("SBATCH_EXPORT") or "ALL"
+        env = exports.exported(export, own | submitters) | files.environment(submitters | own)
+        if "get-user-env" not in asked:
+            env |= exports.limits(asked.get("propagate"), saved)
+        # Only a script's first attempt takes its list of partitions: a retry may not fit them all.
+        partitions = asked.pop("partitions", "")
+        if files.attempt == 1 and asked.get("partition") in partitions.split(","):
+            asked["partition"] = partitions
         ours = {
-            "job-name": job_name(files.job, token),
-            "chdir": str(directory),
+            "job-name": job_name(files.job),
+            # The wrapper changes directory too, and knows what to do without an implied one.
+            "chdir": "/" if files.job.created.directory_implied else str(directory),
             "output": _literal(files.stdout),
             "error": _literal(files.stderr),
             "open-mode": "append",  # a submission that arrives late must not empty them
+            "input": "/dev/null",
             "export": "ALL",  # of the file that we give, which NONE would make sbatch ignore
             "no-requeue": "",
             "parsable": "",
         }
-        if "ALL" not in export.upper().split(","):
+        if not exports.exports_all(export):
             ours["get-user-env"] = ""  # as any other --export implies
         flags = request.with_resources(asked, destination.resources) | ours
         exported = b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items())
-        return cls(flags, script(files, token, asked), exported)
+        variables = {key: value for key, value in submitters.items() if key.startswith("SBATCH_")}
+        path = script(files, token, asked, saved.umask if saved else None)
+        return cls(flags, path, files.directory.parent.name, exported, variables)
 
     def send(self, slurm: Commands, exclude: Sequence[str] = ()) -> str:
         """Return Slurm's id for the job, or raise a CommandError."""
@@ -73,10 +92,11 @@ class Submission:
             flags = flags | {"exclude": ",".join(filter(None, [flags.get("exclude"), *exclude]))}
         # This keeps secrets off the command line, and the job's own PATH away from sbatch.
         with tempfile.TemporaryFile() as file:
-            file.write(self.environment)
+            file.write(self.exported)
             file.seek(0)
             words = request.arguments(flags | {"export-file": str(file.fileno())})
-            answer = slurm.call("sbatch", *words, str(self.script), fds=[file.fileno()])
+            words += [str(self.script), marks.argument(self.job_key)]
+            answer = slurm.call("sbatch", *words, fds=[file.fileno()], variables=self.variables)
         # A site's plugin or wrapper may print lines of its own.
         if not (ids := re.findall(r"(?m)^(?:Submitted batch job )?([0-9]+)(?:;\S+)?\s*$", answer)):
             raise CutShort("sbatch", f"it answered {quoted(answer)}, which holds no job id")
@@ -84,17 +104,22 @@ class Submission:
 
 
 def failure(error: CommandError) -> Failure:
-    if _IN_DOUBT.search(error.words):
+    """Slurm's own last line decides. Those before it may be a site's, and say anything."""
+    earlier, _, words = error.words.rpartition(_VERDICT)
+    if "cli_filter plugin terminated" in words:
+        return Failure.REFUSED
+    if _IN_DOUBT.search(words):
         return Failure.IN_DOUBT
-    if _LATER.search(error.words):
+    if _LATER.search(words) or ("accounting/QOS policy" in words and _SUBMIT_LIMIT.search(earlier)):
         return Failure.LATER
     return Failure.IN_DOUBT if isinstance(error, CutShort) else Failure.REFUSED
 
 
-def job_name(job: Job, token: str) -> str:
-    """Begin with what a user would know the job by in squeue, which shows eight characters."""
-    label = re.sub(r"[^A-Za-z0-9_-]+", "_", job.tool.rpartition("/")[2] or job.id)
-    return f"{label[:40]}.{token}"
+def job_name(job: Job) -> str:
+    params = job.destination.params if job.destination else {}
+    named = (request.joined(value) for key, value in params.items() if long_name(key) == "job-name")
+    name = next(named, "") or job.tool.rpartition("/")[2] or job.id
+    return re.sub(r"[\x00-\x1f]", " ", name)[:200]
 
 
 def _literal(path: Path) -> str:

@@ -21,11 +21,14 @@ _IN_FILE_NAMES = {
 }
 
 
-def script(files: AttemptFiles, token: str, flags: Flags) -> Path:
-    named = {"SLURM_SUBMIT_DIR": str(files.cwd), "SLURM_JOB_NAME": flags.get("job-name")}
-    set_up = [f"export {name}={word(value)}" for name, value in named.items() if value]
+def script(files: AttemptFiles, token: str, flags: Flags, umask: int | None) -> Path:
+    set_up = [f"export SLURM_SUBMIT_DIR={word(str(files.cwd))}"]
+    if umask is not None:
+        set_up.append(f"umask {umask:03o}")
     out, err = (_file_name(flags.get(name, "")) for name in ("output", "error"))
     set_up += wrapper.redirections(files, out, err, flags.get("open-mode", "").startswith("a"))
+    if "input" in flags:
+        set_up.append(f"exec <{_file_name(flags['input'])} || exit")
     directory, warning = files.cwd / flags.get("chdir", ""), _warning(flags.get("signal", ""))
     return wrapper.write(files, token, '"$SLURM_JOB_ID"', directory, set_up, warning)
 

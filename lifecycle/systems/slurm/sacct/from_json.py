@@ -12,6 +12,7 @@ from lifecycle.importers.history import labelled, place
 from lifecycle.importers.inputs import Input, UnreadableInput
 from lifecycle.importers.remarks import NotUnderstood, bad
 from lifecycle.importers.times import moment
+from lifecycle.systems.slurm import expand_nodes
 from lifecycle.systems.slurm.sacct.rows import COMMAND, LABELS, AnyRow, JobRow, StepRow
 
 _MAX_VALUE_CHARACTERS = 256 * 2**20
@@ -124,6 +125,7 @@ def rows_of(job: object, table: int, line: int) -> tuple[str, list[AnyRow]]:
     cpus, gpus = (tres.get(name, 0) % _MAX_COUNT for name in ("cpu", "gres/gpu"))
     row = JobRow(
         _text(job, "name"),
+        _text(job, "submit_line"),
         labelled(LABELS, tuple(_text(job, name) for name in LABELS)),
         place(_text(job, "partition"), memory, timedelta(minutes=minutes), cpus, gpus),
         _state(job),
@@ -136,6 +138,7 @@ def rows_of(job: object, table: int, line: int) -> tuple[str, list[AnyRow]]:
         _time(job, "end"),
         _number(job, "time", "elapsed"),
         _cpu_seconds(job) or sum(map(_cpu_seconds, _list(job, "steps"))) or None,
+        tres.get("node") or len(expand_nodes(_text(job, "nodes"))),
         table,
     )
     return _id(job), [row, *(_step(step, table, line) for step in _list(job, "steps"))]
@@ -150,6 +153,7 @@ def _step(step: object, table: int, line: int) -> StepRow:
         _time(step, "start"),
         max(most or 0, total or 0) or None,
         not total and (_number(step, "tasks", "count") or 1) > 1,
+        _number(step, "nodes", "count") or 0,
         table,
         line,
     )

@@ -37,7 +37,11 @@ _SIZE = r"\d+(\.\d+)?[KMGTP][nc]?"
 def guess_columns(lines: Sequence[str]) -> Header | None:
     """Return the header that sacct left out, with "" for a name that is not known."""
     lines = [line for line in lines[:_SAMPLE] if line.strip()]
-    own = re.match(r"[0-9_]{1,20}([^\w\s]{2,10})", lines[0]) if lines else None
+    own = (
+        re.match(r"[0-9_]{1,20}(?:\.\w+)?(([^\w ]{1,10}?)\2*)(?![^\w ])", lines[0])
+        if lines
+        else None
+    )
     for delimiter in (*DELIMITERS, *(own.groups() if own else ())):
         rows = [[cell.strip().strip('"') for cell in line.split(delimiter)] for line in lines]
         widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))

@@ -62,15 +62,21 @@ class Sacct:
 
     def histories(self) -> Iterator[History]:
         # Rows are let go as they are used, to make room for whatever is made of the jobs.
+        ours: dict[tuple[str, str], list[History]] = {}
         for id in list(self._rows):
             rows = self._rows.pop(id)
             if isinstance(rows[0], JobRow) or any(isinstance(row, JobRow) for row in rows):
-                yield from jobs.histories(id, rows)
+                for key, history in jobs.histories(id, rows):
+                    if key:
+                        ours.setdefault((history.labels.get("user", ""), key), []).append(history)
+                    else:
+                        yield history
                 continue
             for row in rows:
                 if isinstance(row, StepRow):
                     why = f"it is a step of job {id}, which has no row of its own"
                     self._tables[row.table].pass_over(row.line, why)
+        yield from map(jobs.joined, ours.values())
 
     def _bind(self, names: list[str], remarks: Remarks) -> RowReader:
         if needed := _missing(_NEEDED, names):

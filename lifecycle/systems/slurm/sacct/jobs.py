@@ -6,26 +6,40 @@ from before and after the controller's counter began again. Overlapping files re
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+
+from attrs import evolve
 
 from lifecycle.importers.history import History, Run, alike
-from lifecycle.systems.slurm import expand_nodes, is_over, state_name
+from lifecycle.systems.slurm import expand_nodes, is_over, marks, state_name
 from lifecycle.systems.slurm.sacct.rows import AnyRow, JobRow, Record, StepRow
 
 _SECOND = timedelta(seconds=1)
+_NO_TIME = datetime.min.replace(tzinfo=UTC)
 _SKEW = 2 * _SECOND  # between the clocks of a node and of the controller
 _REQUEUING = ("REQUEUED", "PREEMPTED", "NODE_FAIL")
 _SUPERSEDED = ("RESIZING", "REVOKED")  # the job goes on in another row, without starting again
 _RAN = ("RUNNING", "SUSPENDED", "COMPLETING", "COMPLETED", "TIMEOUT", "OUT_OF_MEMORY", "PREEMPTED")
 
 
-def histories(id: str, rows: list[AnyRow]) -> Iterator[History]:
-    """Yield the jobs under an id. At least one of the rows is a job's."""
+def histories(id: str, rows: list[AnyRow]) -> Iterator[tuple[str, History]]:
+    """Yield the jobs under an id, each with its key if we sent it. One row at least is a job's."""
     attempts = _with_steps(rows)
     for job in _jobs(id, attempts) if len(attempts) > 1 else [attempts]:
         runs = [_run(id, number, attempt) for number, attempt in enumerate(job, 1)]
         last = job[-1].job
-        yield History(id, last.name, runs, last.labels)
+        key = last.submit_line and marks.job_key_in(last.submit_line)
+        yield key, History(id, marks.without_token(last.name), runs, last.labels)
+
+
+def joined(attempts: list[History]) -> History:
+    """Make one job of the attempts that we sent for it. It takes the first one's id."""
+    attempts.sort(key=lambda it: (it.began_at or _NO_TIME, len(it.id), it.id))
+    runs = [
+        run._replace(number=number, ending=run.ending and evolve(run.ending, attempt=number))
+        for number, run in enumerate((run for it in attempts for run in it.runs), 1)
+    ]
+    return attempts[0]._replace(runs=runs)
 
 
 def _with_steps(rows: list[AnyRow]) -> list[Record]:

@@ -11,6 +11,7 @@ from lifecycle.core.request import NOTHING
 from lifecycle.core.values import FrozenMap
 from lifecycle.systems.slurm import Row, ending, is_over
 
+OWN_STEPS = ("batch", "extern", "interactive")  # those that srun did not start
 LABELS = ("cluster", "user", "account", "qos")
 
 FIELDS = (
@@ -24,6 +25,7 @@ class JobRow(NamedTuple):
     """One run of a job. A requeue gives another under the same id."""
 
     name: str
+    submit_line: str
     labels: FrozenMap[str]
     destination: Destination | None
     state: str
@@ -36,6 +38,7 @@ class JobRow(NamedTuple):
     end: datetime | None
     elapsed_seconds: int | None
     cpu_seconds: float | None
+    node_count: int
     table: int  # which header it was under
 
 
@@ -45,6 +48,7 @@ class StepRow(NamedTuple):
     start: datetime | None
     peak_bytes: int | None
     partial: bool  # the peak is that of one task among several
+    node_count: int  # 0 if the row does not say
     table: int
     line: int
 
@@ -78,7 +82,14 @@ class Record(NamedTuple):
         steps = [Row(step.state, "", step.step, "", step.peak_bytes) for step in self.steps]
         cpu_time = timedelta(0, row.cpu_seconds) if row.cpu_seconds else None
         end = ending(job, steps, attempt=attempt, cpu_time=cpu_time, **more)
-        if end and any(step.partial for step in self.steps) and not isinstance(end, OutOfMemory):
-            # One task's peak beside the whole job's request would look like waste.
+        if end and self._peak_is_partial() and not isinstance(end, OutOfMemory):
+            # One task's or node's peak beside the whole job's request would look like waste.
             return evolve(end, peak_memory=None)
         return end
+
+    def _peak_is_partial(self) -> bool:
+        if self.job.node_count > 1 and self.steps:
+            highest = max(self.steps, key=lambda step: step.peak_bytes or 0)
+            if highest.step in OWN_STEPS or 0 < highest.node_count < self.job.node_count:
+                return True
+        return any(step.partial for step in self.steps)

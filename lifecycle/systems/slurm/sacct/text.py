@@ -13,8 +13,8 @@ from lifecycle.importers.history import labelled, place
 from lifecycle.importers.remarks import bad
 from lifecycle.importers.table import Vocabulary, picker
 from lifecycle.importers.times import moment
-from lifecycle.systems.slurm import is_over, parse_memory, parse_seconds, state_name
-from lifecycle.systems.slurm.sacct.rows import LABELS, AnyRow, JobRow, StepRow
+from lifecycle.systems.slurm import expand_nodes, is_over, parse_memory, parse_seconds, state_name
+from lifecycle.systems.slurm.sacct.rows import LABELS, OWN_STEPS, AnyRow, JobRow, StepRow
 
 _TELLING = "jobid jobidraw jobname exitcode reqmem maxrss nodelist alloccpus"
 _OTHERS = """state partition account user cluster qos submit start end elapsed elapsedraw timelimit
@@ -41,7 +41,6 @@ _CPU_TIME = re.compile(
 )
 _NO_LIMIT = frozenset({"", "unlimited", "partition_limit", "invalid", "unknown"})
 _NO_SIZE = frozenset({"", "0?", "16?"})  # how sacct prints an unset count as a size
-_OWN_STEPS = ("batch", "extern", "interactive")
 _PER_CPU = 2**31  # old releases flag a request per CPU with this bit, and print it as "Mn"
 
 
@@ -59,7 +58,7 @@ class RowParser:
         self._step = picker(names, "maxrss", "ntasks", "tresusageintot")
         self._job = picker(
             names, "jobname", "exitcode", "derivedexitcode", "reason", "submit", "end", "elapsed",
-            "elapsedraw", "totalcpu",
+            "elapsedraw", "totalcpu", "submitline",
         )  # fmt: skip
         self._labels = picker(names, *LABELS)
         self._asked = picker(
@@ -82,26 +81,31 @@ class RowParser:
         row: AnyRow
         if step:
             peak, partial = _peak(*self._step(cells))
-            partial = partial or (partial is None and ("[" in nodes or "," in nodes))
+            width = len(expand_nodes(nodes)) if "[" in nodes or "," in nodes else int(bool(nodes))
+            partial = partial or (partial is None and width > 1)
             row = StepRow(
-                intern(step), state, _time(start, "Start"), peak, partial, self._table, line
+                intern(step), state, _time(start, "Start"), peak, partial, width, self._table, line
             )
         else:
-            name, code, derived, reason, submit, end, elapsed, seconds, cpu = self._job(cells)
+            name, code, derived, reason, submit, end, elapsed, seconds, cpu, sent = self._job(cells)
+            destination, node_count = _request(*self._asked(cells))
+            nodes = _nodes(nodes)
             row = JobRow(
                 intern(name.strip()),
+                sent,
                 labelled(LABELS, self._labels(cells)),
-                _destination(*self._asked(cells)),
+                destination,
                 state,
                 _exit_code(code),
                 _exit_code(derived),
                 intern(reason.strip()),
-                _nodes(nodes),
+                nodes,
                 _time(submit, "Submit"),
                 _time(start, "Start"),
                 _time(end, "End"),
                 _count(seconds, "ElapsedRaw") if seconds else _seconds(elapsed, "Elapsed"),
                 _cpu_seconds(cpu) if cpu else None,
+                node_count or len(expand_nodes(nodes)),
                 self._table,
             )
             self._last_job = job
@@ -112,7 +116,7 @@ class RowParser:
     def _whose(self, cut: str, cells: list[str]) -> tuple[str, str]:
         """Tell a job from a step when the id was cut before its dot."""
         name, of_jobs = self._signs(cells)
-        is_step = name in _OWN_STEPS or (self._of_jobs is not None and not of_jobs)
+        is_step = name in OWN_STEPS or (self._of_jobs is not None and not of_jobs)
         if is_step and self._last_job.startswith(cut[:-1]):
             return self._last_job, name or "?"
         self._note('some ids were cut short, and end in "+". sacct -P prints them whole.')
@@ -211,7 +215,7 @@ def _peak(most: str, tasks: str, totals: str) -> tuple[int | None, bool | None]:
 
 
 @lru_cache(maxsize=16_384)
-def _destination(
+def _request(
     partition: str,
     memory: str,
     limit: str,
@@ -221,7 +225,8 @@ def _destination(
     nodes: str,
     tres_asked: str,
     tres_given: str,
-) -> Destination | None:
+) -> tuple[Destination | None, int | None]:
+    """Return where the job ran and with what, and on how many nodes."""
     tres = _tres(tres_asked) | _tres(tres_given)
     cpus = (
         _count(cpus_given, "AllocCPUS")
@@ -235,7 +240,7 @@ def _destination(
     gpus = _count(tres.get("gres/gpu", ""), "gres/gpu in TRES")
     # A request per CPU grows with the CPUs that are given, and the limit is on what is given.
     total = given if "mem=" in tres_given and given else asked or given
-    return place(partition.strip(), total, timedelta(seconds=seconds), cpus, gpus)
+    return place(partition.strip(), total, timedelta(seconds=seconds), cpus, gpus), node_count
 
 
 def _memory(text: str, nodes: int | None, cpus: int | None) -> int | None:
