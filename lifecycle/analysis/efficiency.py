@@ -21,6 +21,9 @@ def peak_tells_little(attempt: Attempt) -> bool:
     return bool(succeeded and peak and given and is_at_request(peak.bytes, given.bytes))
 
 
+DEFAULT_HEADROOM = 0.2  # how much more than its peak a job is taken to need
+
+
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:,.0%}"
 

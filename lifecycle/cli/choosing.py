@@ -12,6 +12,7 @@ import attrs
 import click
 
 from lifecycle.admin.sources import holds_records, is_store
+from lifecycle.analysis.efficiency import DEFAULT_HEADROOM
 from lifecycle.analysis.names import Names
 from lifecycle.cli.options import SIZE, parsed_by
 from lifecycle.core import values as v
@@ -138,6 +139,20 @@ names_option = click.option(
     metavar="GLOB|auto",
     callback=lambda _, __, patterns: Names(patterns),
     help="Read the names that match as one tool; with auto, those that differ only in numbers.",
+)
+
+
+def _percentage(text: str) -> float:
+    if not (match := re.fullmatch(r"\s*([0-9]{1,4}(?:\.[0-9]+)?)\s*%\s*|(0)", text)):
+        raise PolicyError(f'{quoted(text)} is not a percentage below 10000. Write it like "20%".')
+    return float(match[1] or match[2]) / 100
+
+
+headroom_option = click.option(
+    "--headroom",
+    type=parsed_by(_percentage),
+    metavar="PERCENT",
+    help=f"How much more than its peak a job may need. Default: {DEFAULT_HEADROOM:.0%}.",
 )
 
 

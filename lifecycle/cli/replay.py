@@ -15,6 +15,7 @@ import click
 from attrs import frozen
 
 from lifecycle.admin.sources import Source, StoreSource, is_store, open_source
+from lifecycle.analysis.efficiency import DEFAULT_HEADROOM
 from lifecycle.analysis.explain import as_of
 from lifecycle.analysis.names import Names
 from lifecycle.analysis.secrets import masked
@@ -23,6 +24,7 @@ from lifecycle.analysis.summary.groups import LABEL_PREFIX
 from lifecycle.cli.choosing import (
     filter_options,
     format_option,
+    headroom_option,
     names_option,
     parse_time,
     secrets_option,
@@ -122,6 +124,12 @@ class _OutputOptions:
     metavar="FILE",
     help="With --policy: the policy that made records which lack their requests.",
 )
+@click.option(
+    "--trust-peaks",
+    is_flag=True,
+    help="With --policy: estimate, taking a job to need its peak and --headroom.",
+)
+@headroom_option
 @format_option
 @click.option("--store", metavar="PATH|URL", help="The same as giving the store as SOURCE.")
 @filter_options
@@ -130,6 +138,8 @@ def replay(
     at: SeqOrTime | None,
     policy: str | None,
     recorded_under: str | None,
+    trust_peaks: bool,
+    headroom: float | None,
     format: str | None,
     store: str | None,
     filters: Filters,
@@ -151,6 +161,10 @@ def replay(
     output = _OutputOptions(**output_options)  # type: ignore[arg-type]
     sources, job = split_sources([store, *arguments] if store else arguments, format)
     _check_usage(output, sources, job, at, filters, policy, recorded_under)
+    if (trust_peaks and not policy) or (headroom is not None and not trust_peaks):
+        raise click.UsageError("--trust-peaks needs --policy, and --headroom needs both.")
+    if trust_peaks and headroom is None:
+        headroom = DEFAULT_HEADROOM
     # A bar would garble what is printed meanwhile, unless that goes to a file.
     show_bar = not output.streams or _prints_to_file()
     with ExitStack() as opened, ExitStack() as reading:
@@ -166,7 +180,14 @@ def replay(
             from lifecycle.cli.what_if import compare
 
             each_job = job is not None or (output.as_json and not output.summarised)
-            compare(logs, policy, recorded_under, as_json=output.as_json, each_job=each_job)
+            compare(
+                logs,
+                policy,
+                recorded_under,
+                headroom=headroom,
+                as_json=output.as_json,
+                each_job=each_job,
+            )
         elif job is not None:
             _show_one(next(logs), whole, output)
         else:

@@ -25,6 +25,7 @@ def comparison_to_json(comparison: Comparison) -> Json:
         "job": comparison.job,
         "change": change_of(comparison),
         "determined": comparison.determined,
+        "overruled": list(comparison.overruled),
         "recorded": {"verdict": recorded.verdict, **_exact(recorded.cost)},
         "what_if": {"verdicts": comparison.verdicts, **_ranges(comparison.cost)},
     }
@@ -34,6 +35,7 @@ def totals_to_json(totals: Totals) -> Json:
     return {
         "jobs": totals.jobs,
         "undetermined": totals.undetermined,
+        "overruled": dict(totals.overruled),
         **{change: totals.changes[change] for change in _CHANGES},
         "recorded": {
             "succeeded": totals.recorded_succeeded,
@@ -81,6 +83,8 @@ def show_totals(totals: Totals, out: Terminal, *, may_name_policy: bool) -> None
         )
     else:
         out.say("Undetermined: none.")
+    for name, count in totals.overruled.items():
+        out.say(_overruled(name, counted(count, "job")))
     if totals.without_request:
         hint = " If a policy set one, name it with --recorded-under." if may_name_policy else ""
         jobs = counted(totals.without_request, "job")
@@ -104,6 +108,23 @@ def show_comparison(comparison: Comparison, out: Terminal) -> None:
         out.say(story, lead="  " if comparison.determined else "  - ")
     if len(stories) > _MAX_COURSES_SHOWN:
         out.say(f"and {len(stories) - _MAX_COURSES_SHOWN:,} more", lead="  ")
+    for name in comparison.overruled:
+        out.print()
+        out.say(_overruled(name, "this job"))
+
+
+def show_estimate(headroom: float, out: Terminal) -> None:
+    out.say(
+        "An estimate: where the records prove nothing, a job is taken to need its peak"
+        + (f" plus {headroom * 100:g}%." if headroom else ".")
+    )
+
+
+def _overruled(name: str, jobs: str) -> str:
+    return (
+        f"The policy's new {name} did nothing for {jobs}, since a job's own request wins. "
+        "To replace that, set override = true in an entry of tools."
+    )
 
 
 def _show_costs(rows: list[list[str]], recorded: Cost, rerun: Cost, out: Terminal) -> None:

@@ -36,11 +36,16 @@ class Trial(NamedTuple):
 _UNSEEN_ENDS = [e.Exited(attempt=1, exit_code=0), e.Exited(attempt=1, exit_code=1)]
 
 
-def possible_ends(trials: Sequence[Trial], given: Resources) -> Iterator[Trial]:
-    """Yield each way in which a run with *given* could end."""
+def possible_ends(
+    trials: Sequence[Trial], given: Resources, headroom: float | None = None
+) -> Iterator[Trial]:
+    """Yield each way in which a run with *given* could end.
+
+    With *headroom*, where nothing is proven the job is taken to need that share above its peak.
+    """
     finishes = [trial for trial in trials if trial.finished]
     ooms = [trial for trial in trials if trial.outcome is Cause.OOM]
-    may_lack_memory, may_have_memory = _memory_verdicts(finishes, ooms, given)
+    may_lack_memory, may_have_memory = _memory_verdicts(finishes, ooms, given, headroom)
     limit, run = _limit(given), _run_time(trials, given)
     timed_out = max(
         (t.seconds_with(given.cores).least for t in trials if t.outcome is Cause.WALLTIME),
@@ -68,7 +73,7 @@ def _limit(given: Resources) -> float:
 
 
 def _memory_verdicts(
-    finishes: Sequence[Trial], ooms: Sequence[Trial], given: Resources
+    finishes: Sequence[Trial], ooms: Sequence[Trial], given: Resources, headroom: float | None
 ) -> tuple[bool, bool]:
     """Tell whether the memory may be too little, and whether it may be enough."""
     if (memory := given.memory) is None:  # whatever the scheduler gives by default
@@ -78,7 +83,11 @@ def _memory_verdicts(
     sufficed = any(t.given.memory and memory >= t.given.memory for t in finishes)
     # A sample can miss the true peak: it shows that less is too little, never that more is enough.
     peaks = (t.ending.peak_memory for t in finishes if t.outcome is Result.SUCCEEDED)
-    below_peak = any(peak and memory < peak for peak in peaks)
+    peak = max(filter(None, peaks), default=None)
+    if peak and headroom is not None and not (failed or sufficed):
+        is_enough = memory >= peak * (1 + headroom)
+        return not is_enough, is_enough
+    below_peak = peak is not None and memory < peak
     return failed or not sufficed, sufficed or not (failed or below_peak)
 
 

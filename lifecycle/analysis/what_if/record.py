@@ -153,6 +153,20 @@ def asked_of(job: Job, policy: Policy) -> Request:
     return Request(**{k: v for k, v in asdict(first, recurse=False).items() if k not in by_tool})
 
 
+def overruled(job: Job, policy: Policy) -> list[str]:
+    """Return the amounts that *policy* sets anew, but where the job's own request wins."""
+    own, old = job.created.asked, job.created.policy
+    if old is None or not (asked := [name for name, _ in own.amounts()]):
+        return []
+    was, offered = old.request_for(job.tool), policy.request_for(job.tool)
+    gets = policy.request_for(job.tool, own)
+    return [
+        name
+        for name in asked
+        if getattr(offered, name) not in (None, getattr(was, name), getattr(gets, name))
+    ]
+
+
 def evidence(
     runs: Sequence[RecordedAttempt], policy: Policy
 ) -> tuple[list[Trial], dict[int, RecordedAttempt]]:

@@ -45,6 +45,7 @@ class Comparison(NamedTuple):
     tool: str
     recorded: Course
     courses: Sequence[Course]
+    overruled: Sequence[str] = ()  # the amounts that the policy changes in vain
 
     @property
     def determined(self) -> bool:
@@ -59,7 +60,10 @@ class Comparison(NamedTuple):
         return reduce(Cost.or_else, (course.cost for course in self.courses))
 
 
-def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -> Comparison:
+def what_if(
+    log: Log, policy: Policy, *, recorded_under: Policy | None = None, headroom: float | None = None
+) -> Comparison:
+    """With *headroom* it is an estimate, which takes a job to need that share above its peak."""
     job, happened = log.job, record.read(log)
     if recorded_under and job.created.policy is None:
         happened = record.with_requests(job, happened, recorded_under)
@@ -67,13 +71,14 @@ def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -
     attempts = tuple((run.given, run.outcome) for run in runs)
     cost = reduce(Cost.plus, (run.cost for run in runs), Cost())
     recorded = Course(_verdict(job), job.reason, attempts, cost)
+    overruled = record.overruled(job, policy)
 
     rerun, cost, rest = _follow(record.anew(job, policy), happened)
     goes_further = job.verdict and (rerun.phase in UNPLACED or _is_stuck(job, rerun))
     if not (rest or goes_further):
-        return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)])
+        return Comparison(job.id, job.tool, recorded, [_course(rerun, cost)], overruled)
     reopenings = sum(isinstance(item, e.Reopened) for item in rest)
-    explored = _Explorer(job, policy, runs).courses(rerun, cost, reopenings)
+    explored = _Explorer(job, policy, runs, headroom).courses(rerun, cost, reopenings)
     courses = list(islice(explored, MAX_COURSES + 1))
     if len(courses) > MAX_COURSES:
         courses = _unknown_end(rerun, cost, f"it could go in more than {MAX_COURSES} ways")
@@ -82,7 +87,7 @@ def what_if(log: Log, policy: Policy, *, recorded_under: Policy | None = None) -
             course._replace(verdict=recorded.verdict, reason=None)
             for course in (*courses, _course(rerun, cost))
         ]
-    return Comparison(job.id, job.tool, recorded, courses)
+    return Comparison(job.id, job.tool, recorded, courses, overruled)
 
 
 def _follow(job: Job, happened: Sequence[Recorded]) -> tuple[Job, Cost, Sequence[Recorded]]:
@@ -139,8 +144,10 @@ def _placed_as(job: Job, run: RecordedAttempt) -> Job | None:
 
 
 class _Explorer:
-    def __init__(self, recorded: Job, policy: Policy, runs: Sequence[RecordedAttempt]) -> None:
-        self.recorded, self.runs = recorded, runs
+    def __init__(
+        self, recorded: Job, policy: Policy, runs: Sequence[RecordedAttempt], headroom: float | None
+    ) -> None:
+        self.recorded, self.runs, self.headroom = recorded, runs, headroom
         self.trials, self.mishaps = record.evidence(runs, policy)
         texts = (str(text) for _, rule in policy.all_rules() for text in (rule.when, rule.delay))
         self.timing_decides = any("seconds_" in text for text in texts)
@@ -160,7 +167,8 @@ class _Explorer:
                     reopened = decide(job, e.Reopened(), imagined.START).job
                     pending.append((reopened, cost, trials, reopenings - 1))
             else:
-                ends = [(end, [*trials, end]) for end in possible_ends(trials, _given(job))]
+                possible = possible_ends(trials, _given(job), self.headroom)
+                ends = [(end, [*trials, end]) for end in possible]
                 ends += [(mishap, list(trials)) for mishap in self._mishaps(job, job.destination)]
                 for end, known in ends:
                     for after in self._after(job, end):

@@ -12,6 +12,7 @@ _MAX_NAMED = 10
 class Totals:
     def __init__(self) -> None:
         self.jobs = self.undetermined = self.without_request = self.recorded_succeeded = 0
+        self.overruled: Counter[str] = Counter()
         self.succeeded = ZERO
         self.recorded = self.rerun = Cost()
         self.counted = [0] * len(Cost._fields)  # the jobs in each total
@@ -28,6 +29,7 @@ class Totals:
         recorded, verdicts = comparison.recorded, comparison.verdicts
         self.jobs += 1
         self.undetermined += not comparison.determined
+        self.overruled.update(comparison.overruled)
         self.without_request += any(given.memory is None for given, _ in recorded.attempts)
         self.recorded_succeeded += recorded.verdict == Succeeded.tag
         succeeds = Range(int(verdicts == [Succeeded.tag]), int(Succeeded.tag in verdicts))
