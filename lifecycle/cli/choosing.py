@@ -90,6 +90,9 @@ _OPTIONS = [
         callback=_labels,
         help="Only jobs with this label, such as user=ann.",
     ),
+    click.option(
+        "--array", "arrays", multiple=True, metavar="NAME", help="Only jobs of this array."
+    ),
     _words("phase", Phase, "Only jobs in this phase, such as failed."),
     _words("cause", Cause, "Only jobs with an attempt that failed so, such as oom."),
     _globs("destination", "Only jobs with an attempt there."),

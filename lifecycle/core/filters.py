@@ -20,6 +20,7 @@ from lifecycle.core.units import Size
 class Filters:
     tools: Collection[str] = ()  # globs, as are destinations and nodes
     phases: Collection[str] = ()
+    arrays: Collection[str] = ()  # exact names
     # Exact (key, value) pairs. Each key is a filter of its own.
     labels: Collection[tuple[str, str]] = ()
     since: datetime | None = None
@@ -38,6 +39,8 @@ class Filters:
 
     def keeps(self, row: JobRow) -> bool:
         if self.phases and row.phase not in self.phases:
+            return False
+        if self.arrays and row.array not in self.arrays:
             return False
         if self.tools and not any_match([row.tool], self.tools):
             return False

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 
-from lifecycle.analysis.explain import headline, listed, waits_for
+from lifecycle.analysis.explain import headline, waits_for
 from lifecycle.core.job import Job
 from lifecycle.core.rows import row_of, waiting_since
 from lifecycle.core.vocabulary import Phase
-from lifecycle.core.wording import counted
+from lifecycle.core.wording import counted, listed
 from lifecycle.report import views
 from lifecycle.report.postmortem import STYLES, print_table
 from lifecycle.report.summary import pages, print_list
