@@ -13,6 +13,7 @@ from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.machine import STAGING
+from lifecycle.core.rows import is_inferred
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.core.wording import awaited, by_reason, counted, describe_failure, listed, with_words
@@ -135,10 +136,6 @@ def failure_of(attempt: Attempt) -> str | None:
         return attempt.staging.lost.reason
     what = describe_failure(cause, attempt.ending, attempt.resources)
     return f"{what} (inferred)" if is_inferred(attempt) else what
-
-
-def is_inferred(attempt: Attempt) -> bool:
-    return attempt.classified is not None or bool(attempt.ending and attempt.ending.inferred)
 
 
 def _why_requeued(attempt: Attempt) -> str:

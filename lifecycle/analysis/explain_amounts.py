@@ -10,7 +10,8 @@ from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.policy import Tool
 from lifecycle.core.reasons import Reason, Why
-from lifecycle.core.units import show
+from lifecycle.core.rows import JobRow, row_of
+from lifecycle.core.units import Size, show
 
 # A step of memory is a jump from this factor on. A rule's own step is meant, so it may be larger.
 JUMP = 4
@@ -24,8 +25,8 @@ class Derivation(NamedTuple):
 
 class Jump(NamedTuple):
     attempt: int
-    before: Any
-    after: Any
+    before: Size
+    after: Size
     factor: float
 
     def __str__(self) -> str:
@@ -37,18 +38,18 @@ def times(factor: float) -> str:
 
 
 def jumps(job: Job) -> Iterator[Jump]:
+    return jumps_in(row_of(job))
+
+
+def jumps_in(row: JobRow) -> Iterator[Jump]:
     """Yield each attempt that was given far more memory than the one before, or than was asked."""
-    before, granted = job.created.request.memory, None
-    for attempt in job.attempts:
-        if (memory := attempt.resources.memory) is None:
+    before = row.first_memory_bytes
+    for attempt in row.attempts:
+        if (memory := attempt.memory_bytes) is None:
             continue
-        if before and before.bytes:
-            factor = memory.bytes / before.bytes
-            if factor >= (JUMP_BY_RULE if memory == granted else JUMP):
-                yield Jump(attempt.number, before, memory, factor)
-        retry = attempt.retry
+        if before and memory / before >= (JUMP_BY_RULE if attempt.memory_by_rule else JUMP):
+            yield Jump(attempt.number, Size(before), Size(memory), memory / before)
         before = memory
-        granted = retry.request.memory if job.policy and retry and retry.request else None
 
 
 def derivations(log: Log, resource: str) -> dict[int, Derivation]:

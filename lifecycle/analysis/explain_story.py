@@ -37,7 +37,7 @@ class Detail(NamedTuple):
     tone: Tone = Tone.PLAIN
 
 
-class Told(NamedTuple):
+class Note(NamedTuple):
     text: str
     tone: Tone = Tone.PLAIN
     details: Sequence[Detail] = ()
@@ -47,7 +47,7 @@ class Told(NamedTuple):
 class Line(NamedTuple):
     entry: e.Entry
     attempt: int  # the last that had been opened by then, or 0
-    told: Told
+    note: Note
     late: bool = False
     took_over_from: str | None = None  # the writer that this entry's writer replaced
 
@@ -73,15 +73,15 @@ _ENDINGS = {
 def story(log: Log) -> list[Line]:
     first, *rest = log.entries
     job = begin(first.job, log.job.created, first.at)
-    teller, takeovers = _Teller(log), _takeovers(log.entries)
+    narrator, takeovers = _Narrator(log), _takeovers(log.entries)
     lines = [Line(first, 0, _created(job))]
     for entry in rest:
         before, job = job, evolve(job, entry.event, entry.at)
-        told = teller.tell(entry.event, before, job)
+        note = narrator.tell(entry.event, before, job)
         if lateness := _lateness(entry.event, before):
-            told = told._replace(text=f"{told.text} ({lateness})", tone=Tone.NOTICE)
+            note = note._replace(text=f"{note.text} ({lateness})", tone=Tone.NOTICE)
         replaced = takeovers.get(entry.seq)
-        lines.append(Line(entry, job.standing.attempt, told, lateness is not None, replaced))
+        lines.append(Line(entry, job.standing.attempt, note, lateness is not None, replaced))
     return lines
 
 
@@ -137,35 +137,35 @@ def _lateness(event: e.Event, job: Job) -> str | None:
     return None
 
 
-class _Teller:
+class _Narrator:
     def __init__(self, log: Log) -> None:
         self._derived = {name: derivations(log, name) for name in ("memory", "walltime")}
         self._jumps = {jump.attempt: jump for jump in jumps(log.job)}
 
-    def tell(self, event: e.Event, before: Job, after: Job) -> Told:
+    def tell(self, event: e.Event, before: Job, after: Job) -> Note:
         match event:
             case e.Mapped():
-                told = self._mapped(event, before)
+                note = self._mapped(event, before)
             case e.Ending():
-                told = _ending(event, after)
+                note = _ending(event, after)
             case e.Started():
-                told = _started(event, after)
+                note = _started(event, after)
             case e.RetryScheduled():
-                told = _retry(event, before)
+                note = _retry(event, before)
             case e.Verdict():
-                told = _verdict(event, before)
+                note = _verdict(event, before)
             case e.Blocked() if event.for_jobs:
-                return Told(with_words("Blocked", after.reason), Tone.NOTICE)
+                return Note(with_words("Blocked", after.reason), Tone.NOTICE)
             case e.Act():
                 return _act(event, before)
             case _:
-                told = _other(event)
+                note = _other(event)
         number = getattr(event, "attempt", None)
         if number is not None and number != after.standing.attempt:
-            return told._replace(text=f"Attempt {number}: {told.text[0].lower()}{told.text[1:]}")
-        return told
+            return note._replace(text=f"Attempt {number}: {note.text[0].lower()}{note.text[1:]}")
+        return note
 
-    def _mapped(self, event: e.Mapped, before: Job) -> Told:
+    def _mapped(self, event: e.Mapped, before: Job) -> Note:
         to, earlier = event.destination, before.destination
         details, kept = [], []
         for name, amount in to.resources.amounts():
@@ -189,7 +189,7 @@ class _Teller:
             text += f" ({to.runner})"
         if event.mapper or (event.by_host and not before.observed):
             text += f" by mapper {quoted(event.mapper)}" if event.mapper else " by the host"
-        return Told(text, Tone.DECISION, details)
+        return Note(text, Tone.DECISION, details)
 
 
 def _pairs(table: Mapping[str, object]) -> str:
@@ -207,7 +207,7 @@ def _shell_word(word: str) -> str:
     return word if word == MASK else shlex.quote(word)
 
 
-def _created(job: Job) -> Told:
+def _created(job: Job) -> Note:
     created = job.created
     facts = {
         "tool": created.tool,
@@ -222,24 +222,24 @@ def _created(job: Job) -> Told:
         "labels": _pairs(created.labels),
     }
     details = [Detail(label, text) for label, text in facts.items() if text]
-    return Told("Observed: its host decides" if job.observed else "Created", details=details)
+    return Note("Observed: its host decides" if job.observed else "Created", details=details)
 
 
 def _asked(job: Job) -> Iterator[tuple[str, Any]]:
     return (job.created.request if job.observed else job.created.asked).amounts()
 
 
-def _started(event: e.Started, job: Job) -> Told:
+def _started(event: e.Started, job: Job) -> Note:
     text = f"Started on {listed(event.nodes, 8)}" if event.nodes else "Started"
     attempt = job.attempt(event.attempt)
     queued = attempt.time_queued if attempt and attempt.started_at else None
     worth_telling = queued and queued >= timedelta(seconds=1)
-    return Told(
+    return Note(
         f"{text}, after {show_span(queued)} in the queue" if queued and worth_telling else text
     )
 
 
-def _ending(event: e.Ending, job: Job) -> Told:
+def _ending(event: e.Ending, job: Job) -> Note:
     signs = []
     if isinstance(event, e.Exited) and (event.signal or event.exit_code is not None):
         text = f"Exited with status {event.exit_code}"
@@ -263,20 +263,20 @@ def _ending(event: e.Ending, job: Job) -> Told:
     }
     details = [Detail(label, words) for label, words in facts.items() if words]
     tone = Tone.BAD if isinstance(event.outcome, Cause) else Tone.PLAIN
-    return Told(f"{text} (inferred)" if event.inferred else text, tone, details, event.stderr)
+    return Note(f"{text} (inferred)" if event.inferred else text, tone, details, event.stderr)
 
 
-def _retry(event: e.RetryScheduled, job: Job) -> Told:
+def _retry(event: e.RetryScheduled, job: Job) -> Note:
     if job.observed:
         text = with_words(f"Requeued by the host after {event.cause}", event.rule)
-        return Told(text, Tone.DECISION, [Detail("why", step) for step in event.steps])
+        return Note(text, Tone.DECISION, [Detail("why", step) for step in event.steps])
     count = job.standing.spent.get(event.rule or "", 0) + 1
     rule = _rules(job).get(event.rule or "")
     budget = f" of {rule.retries}" if rule and rule.retries is not None else ""
     details = [Detail("when", f"{rule.when.text} holds")] if rule and rule.when else []
     details += [_step(step) for step in event.steps] or [Detail("request", "unchanged")]
     details += _not_applied(event.passed_over, event.rule, event.cause, job)
-    return Told(f"Retry {count}{budget} by {event.rule}, for {event.cause}", Tone.DECISION, details)
+    return Note(f"Retry {count}{budget} by {event.rule}, for {event.cause}", Tone.DECISION, details)
 
 
 def _step(step: str) -> Detail:
@@ -319,17 +319,17 @@ def _not_applied(
     return details
 
 
-def _verdict(event: e.Verdict, job: Job) -> Told:
+def _verdict(event: e.Verdict, job: Job) -> Note:
     if isinstance(event, e.Failed):
         details = _not_applied(event.passed_over, None, event.cause, job)
-        return Told(with_words("Failed", event.reason), Tone.BAD, details)
+        return Note(with_words("Failed", event.reason), Tone.BAD, details)
     if isinstance(event, e.Succeeded):
-        return Told(with_words("Succeeded", event.reason), Tone.GOOD)
+        return Note(with_words("Succeeded", event.reason), Tone.GOOD)
     text = cancellation(event.reason)
-    return Told(text[0].upper() + text[1:], Tone.NOTICE)
+    return Note(text[0].upper() + text[1:], Tone.NOTICE)
 
 
-def _act(event: e.Act, job: Job) -> Told:
+def _act(event: e.Act, job: Job) -> Note:
     match event:
         case e.Waived():
             debts = listed([owed_words(debt) for debt in job.waived_by(event)])
@@ -341,64 +341,64 @@ def _act(event: e.Act, job: Job) -> Told:
             text = "Put under a policy" if job.observed else "Policy changed"
         case _:
             text = "Cancel requested"
-    return Told(with_words(f"{text} by {event.who}" if event.who else text, event.why), Tone.NOTICE)
+    return Note(with_words(f"{text} by {event.who}" if event.who else text, event.why), Tone.NOTICE)
 
 
-def _other(event: e.Event) -> Told:
+def _other(event: e.Event) -> Note:
     match event:
         case e.Blocked():
             details = [Detail("not on", f"{name}: {why}") for name, why in event.reasons.items()]
-            return Told("Blocked: no destination can take the job now", Tone.NOTICE, details)
+            return Note("Blocked: no destination can take the job now", Tone.NOTICE, details)
         case e.SubmitIntended():
-            return Told(f"Submitting under token {event.token}")
+            return Note(f"Submitting under token {event.token}")
         case e.NotSubmitted():
-            return Told(with_words("The submission did not arrive", event.message), Tone.NOTICE)
+            return Note(with_words("The submission did not arrive", event.message), Tone.NOTICE)
         case e.Submitted():
-            return Told(f"Submitted as {event.external_id}")
+            return Note(f"Submitted as {event.external_id}")
         case e.Pending():
-            return Told(with_words("Held back", event.reason) if event.reason else "No longer held")
+            return Note(with_words("Held back", event.reason) if event.reason else "No longer held")
         case e.Unrecognized():
             state = f"the unknown state {quoted(event.state)}" if event.state else "a known state"
-            return Told(f"In {state}", Tone.NOTICE)
+            return Note(f"In {state}", Tone.NOTICE)
         case e.Kept():
-            return Told(f"Kept {event.resource}, by the policy", Tone.DECISION)
+            return Note(f"Kept {event.resource}, by the policy", Tone.DECISION)
         case e.Subscribed():
-            return Told("A notice of each verdict is owed")
+            return Note("A notice of each verdict is owed")
         case e.Notified():
-            return Told("The notice of the verdict was delivered")
+            return Note("The notice of the verdict was delivered")
         case e.NotifyFailed():
             text = f"Try {event.try_number} to deliver the notice of the verdict failed"
-            return Told(with_words(text, event.message), Tone.BAD)
+            return Note(with_words(text, event.message), Tone.BAD)
         case e.Abandoned():
-            return Told(with_words("The host gave the job up", event.reason), Tone.BAD)
+            return Note(with_words("The host gave the job up", event.reason), Tone.BAD)
         case e.FoundAlive():
-            return Told(f"{event.external_id} was found alive, and is owed a kill", Tone.NOTICE)
+            return Note(f"{event.external_id} was found alive, and is owed a kill", Tone.NOTICE)
         case e.Classified():
-            return Told(with_words(f"Inferred to be {event.cause}", event.reason), Tone.DECISION)
+            return Note(with_words(f"Inferred to be {event.cause}", event.reason), Tone.DECISION)
         case e.RequestRevised():
             amounts = [Detail(name, show(amount)) for name, amount in event.request.amounts()]
-            return Told("The request, under the new policy", Tone.DECISION, amounts)
+            return Note("The request, under the new policy", Tone.DECISION, amounts)
         case e.ResourceFact():
             # The whole name matters only to someone who has to clean up by hand.
             what = event.resource if isinstance(event, e.ReleaseFailed) else kind_of(event.resource)
             what += f" on {event.node}" if event.node else ""
             if isinstance(event, e.ReleaseFailed):
                 text = f"Try {event.try_number} to release {what} failed"
-                return Told(with_words(text, event.message), Tone.BAD)
-            return Told(f"{'Acquired' if isinstance(event, e.Acquired) else 'Released'} {what}")
+                return Note(with_words(text, event.message), Tone.BAD)
+            return Note(f"{'Acquired' if isinstance(event, e.Acquired) else 'Released'} {what}")
     return _file(event)
 
 
-def _file(event: e.Event) -> Told:
+def _file(event: e.Event) -> Note:
     match event:
         case e.Declared():
             files = counted(len(event.files), f"more {event.direction}put")
-            return Told(f"The host named {files}" + (", and no more follow" if event.last else ""))
+            return Note(f"The host named {files}" + (", and no more follow" if event.last else ""))
         case e.Staged():
-            return Told(f"Staged {event.direction} {event.file}")
+            return Note(f"Staged {event.direction} {event.file}")
         case e.StageFailed():
             text = f"Try {event.try_number} to stage {event.direction} {event.file} failed"
-            return Told(with_words(f"{text} ({event.reason})", event.message), Tone.NOTICE)
+            return Note(with_words(f"{text} ({event.reason})", event.message), Tone.NOTICE)
         case e.StageAbandoned():
-            return Told(f"Given up: {event.reason}", Tone.BAD if event.needed else Tone.DECISION)
-    return Told(event.tag)
+            return Note(f"Given up: {event.reason}", Tone.BAD if event.needed else Tone.DECISION)
+    return Note(event.tag)

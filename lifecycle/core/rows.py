@@ -118,7 +118,7 @@ def _attempt_row(attempt: Attempt, granted: Size | None, held: tuple[str, ...]) 
         destination=attempt.destination.id if attempt.destination else "",
         nodes=attempt.nodes,
         outcome=attempt.outcome,
-        inferred=attempt.classified is not None or bool(ending and ending.inferred),
+        inferred=is_inferred(attempt),
         exit_code=ending.exit_code if ending else None,
         retried_for=attempt.retry.cause if attempt.retry else None,
         memory_bytes=_bytes(given.memory),
@@ -133,6 +133,10 @@ def _attempt_row(attempt: Attempt, granted: Size | None, held: tuple[str, ...]) 
         ended_us=to_us(attempt.ended_at),
         held_nodes=held,
     )
+
+
+def is_inferred(attempt: Attempt) -> bool:
+    return attempt.classified is not None or bool(attempt.ending and attempt.ending.inferred)
 
 
 def waiting_since(job: Job) -> datetime | None:

@@ -4,13 +4,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from lifecycle.analysis.efficiency import cpu_efficiency, memory_efficiency, peak_tells_little
-from lifecycle.analysis.explain import headline, is_inferred
+from lifecycle.analysis.explain import headline
 from lifecycle.analysis.explain_amounts import Derivation, derivations, jumps
 from lifecycle.analysis.explain_story import Line, story
 from lifecycle.analysis.secrets import masked
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.events import Failed, RetryScheduled
 from lifecycle.core.log import Log
+from lifecycle.core.rows import is_inferred
 from lifecycle.core.units import Size
 
 Json = dict[str, Any]
@@ -125,7 +126,7 @@ def _line(line: Line) -> Json:
         "at": iso(entry.at),
         "writer": entry.writer,
         "event": entry.event.tag,
-        "text": line.told.text,
+        "text": line.note.text,
         "late": line.late,
         "restart": line.took_over_from is not None,
     }

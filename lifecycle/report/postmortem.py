@@ -85,19 +85,19 @@ def _print_story(terminal: Terminal, lines: Sequence[Line]) -> None:
             )
         clock = f"{at:%H:%M:%S}" if at else ""
         lead = styled(f"  {line.entry.seq:>{digits}}  {clock}".ljust(gutter), "dim")
-        terminal.say(line.told.text, STYLES[line.told.tone], lead=lead, hang=len(margin))
+        terminal.say(line.note.text, STYLES[line.note.tone], lead=lead, hang=len(margin))
         _print_details(terminal, line, margin + "  " if terminal.width >= _ROOMY else margin)
 
 
 def _print_details(terminal: Terminal, line: Line, margin: str) -> None:
     roomy = terminal.width >= _ROOMY
-    for label, text, tone in line.told.details:
+    for label, text, tone in line.note.details:
         style = STYLES[tone]
         label = label.ljust(_LABEL_WIDTH + 1) if roomy else f"{label}:"
         lead = styled(f"{margin}{label} ", f"bold {style}" if style else "dim")
         hang = None if roomy else len(margin) + 2
         terminal.say(clipped(text, _MAX_DETAIL), style, lead=lead, hang=hang)
-    for text in views.stderr_tail(line.told.stderr):
+    for text in views.stderr_tail(line.note.stderr):
         terminal.say(text, lead=styled(f"{margin}| ", "dim"))
 
 

@@ -10,11 +10,12 @@ from lifecycle.analysis.efficiency import (
     peak_tells_little,
     percent,
 )
-from lifecycle.analysis.explain import is_inferred, owed_words
+from lifecycle.analysis.explain import owed_words
 from lifecycle.analysis.explain_amounts import jumps
 from lifecycle.analysis.explain_story import Line, Tone
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.job import Job
+from lifecycle.core.rows import is_inferred
 from lifecycle.core.units import show
 from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import counted, listed, with_words

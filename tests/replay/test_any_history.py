@@ -69,7 +69,7 @@ def check(entries):
         assert (waits_for(job, START) is None) == job.settled
     lines = story(whole)
     assert [line.entry for line in lines] == list(entries)
-    assert [line for line in lines if line.told.text == line.entry.event.tag] == []
+    assert [line for line in lines if line.note.text == line.entry.event.tag] == []
     for lane in chart(whole.job).lanes:
         assert all(0 <= bar.start <= bar.start + bar.length <= 100.001 for bar in lane.bars)
         assert all(0 <= (share or 0) <= 100.001 for share in lane.memory)

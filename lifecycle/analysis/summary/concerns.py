@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lifecycle.analysis.explain import failure_of, owed_words
-from lifecycle.analysis.explain_amounts import JUMP, JUMP_BY_RULE, jumps, times
+from lifecycle.analysis.explain_amounts import jumps, jumps_in, times
 from lifecycle.analysis.summary.requests import FirstRequests
 from lifecycle.analysis.summary.shortlist import KEPT, LogOrId, Reader, Shortlist
 from lifecycle.analysis.summary.tally import CAUSES
@@ -55,8 +55,8 @@ class JobConcerns:
         attempts = row.attempts
         memory = attempts[0].memory_bytes if attempts else None
         if len(attempts) > 1 or memory != row.first_memory_bytes:
-            if factor := _largest_jump(row):
-                self._jumped.offer(factor, job)
+            if factors := [jump.factor for jump in jumps_in(row)]:
+                self._jumped.offer(max(factors), job)
             if repeats := _repeats(attempts):
                 self._repeated.offer(len(repeats), job)
         if row.cleanup_owed:
@@ -106,17 +106,6 @@ class JobConcerns:
         return ConcernKind("unusual", "Far off their tool's usual", "job", jobs, jobs, worst)
 
 
-def _largest_jump(row: JobRow) -> float:
-    before, largest = row.first_memory_bytes, 0.0
-    for attempt in row.attempts:
-        if (memory := attempt.memory_bytes) is None:
-            continue
-        if before and memory / before >= (JUMP_BY_RULE if attempt.memory_by_rule else JUMP):
-            largest = max(largest, memory / before)
-        before = memory
-    return largest
-
-
 def _repeats(attempts: Sequence[AttemptRow]) -> list[tuple[int, int]]:
     """Return the numbers of each two attempts in a row that failed in the same way."""
     return [
@@ -158,7 +147,7 @@ def _jump(job: Job) -> str:
 def _wait(job: Job, now: datetime | None) -> str:
     since = waiting_since(job)
     span = show(max(now - since, timedelta(0))) if now and since else "long"
-    why = by_reason(job.blocked.reasons) if job.blocked else None
+    why = job.blocked and by_reason(job.blocked.reasons)
     return with_words(f"{job.phase} for {span}", why or job.reason)
 
 
