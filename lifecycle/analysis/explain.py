@@ -54,6 +54,8 @@ def headline(job: Job) -> str:
     if owed := job.cleanup_owed:
         nodes = listed([debt.node for debt in owed if debt.node])
         clauses.append(f"clean-up is still owed{f' on {nodes}' if nodes else ''}")
+    if job.notices and job.notices[0].tries:
+        clauses.append("the notice of its verdict could not be delivered yet")
     return "; ".join(clauses) + "."
 
 
@@ -174,7 +176,7 @@ def kind_of(resource: str) -> str:
     return resource.partition(":/")[0] or resource
 
 
-def owed_words(debt: Obligation) -> str:
+def owed_words(debt: Obligation | e.Kept) -> str:
     return f"{debt.resource} on {debt.node}" if debt.node else debt.resource
 
 

@@ -56,8 +56,18 @@ class Line(NamedTuple):
 _DRIVING = (
     e.Mapped | e.Blocked | e.SubmitIntended | e.NotSubmitted | e.Submitted | e.Pending | e.Started
 ) | (e.Ending | e.Staged | e.StageFailed)
-_REPETITIVE = e.Staged | e.StageFailed | e.StageAbandoned | e.ResourceFact | e.Declared | e.Pending
+_REPETITIVE = (
+    e.Staged
+    | e.StageFailed
+    | e.StageAbandoned
+    | e.ResourceFact
+    | e.Declared
+    | e.Pending
+    | e.NotifyFailed
+)
 _LONGEST_RUN = 8
+# By these a command tells the runner where it left the job's environment and standard input.
+_OUR_VARIABLES = ("LIFECYCLE_ENVIRONMENT", "LIFECYCLE_STDIN_WORK")
 
 _ENDINGS = {
     Cause.OOM: "Ran out of memory",
@@ -177,8 +187,9 @@ class _Narrator:
                 details.append(Detail(name, f"{show(amount)}{origin}"))
             if name == "memory" and (jump := self._jumps.get(event.attempt)):
                 details.append(Detail("JUMP", f"memory jumped here, {jump}", Tone.BAD))
-        for name, table in (("params", to.params), ("env", to.env)):
-            if table and earlier and getattr(earlier, name) == table:
+        env = {key: value for key, value in to.env.items() if key not in _OUR_VARIABLES}
+        for name, table in (("params", to.params), ("env", env)):
+            if table and earlier and getattr(earlier, name) == getattr(to, name):
                 kept.append(name)
             elif table:
                 details.append(Detail(name, _pairs(table)))
@@ -215,14 +226,21 @@ def _created(job: Job) -> Note:
         "in": created.directory,
         "asked": ", ".join(f"{name} {show(amount)}" for name, amount in _asked(job)),
         "inputs": listed(created.inputs),
-        "input size": created.input_size and str(created.input_size),
+        "input": created.input_size and f"{created.input_size} in all",
         "outputs": listed(created.outputs + created.optional_outputs),
-        "array": created.array and f"{created.array}, index {created.index}",
-        "after": listed(created.after + created.after_any),
+        "array": created.array and _place_in_array(created),
+        "after": listed(created.after),
+        "after any": created.after_any and f"verdict of {listed(created.after_any)}",
         "labels": _pairs(created.labels),
     }
     details = [Detail(label, text) for label, text in facts.items() if text]
     return Note("Observed: its host decides" if job.observed else "Created", details=details)
+
+
+def _place_in_array(created: e.Created) -> str:
+    of = f" of {created.array_range}" if created.array_range else ""
+    throttle = f", at most {created.throttle} at a time" if created.throttle else ""
+    return f"{created.array}, index {created.index}{of}{throttle}"
 
 
 def _asked(job: Job) -> Iterator[tuple[str, Any]]:
@@ -250,6 +268,7 @@ def _ending(event: e.Ending, job: Job) -> Note:
         text = "The tool succeeded" if event.ok else "The tool failed"
     else:
         text = _ENDINGS.get(event.outcome, "Aborted")
+        text = "Given up at its deadline, and owed a kill" if isinstance(event, e.Expired) else text
         signs += [f"exit status {event.exit_code}"] if event.exit_code else []
         signs += [f"signal {event.signal}"] if event.signal else []
     attempt = job.attempt(event.attempt)
@@ -358,10 +377,11 @@ def _other(event: e.Event) -> Note:
         case e.Pending():
             return Note(with_words("Held back", event.reason) if event.reason else "No longer held")
         case e.Unrecognized():
-            state = f"the unknown state {quoted(event.state)}" if event.state else "a known state"
-            return Note(f"In {state}", Tone.NOTICE)
+            if event.state is None:
+                return Note("In a known state again")
+            return Note(f"The scheduler gives the unknown state {quoted(event.state)}", Tone.NOTICE)
         case e.Kept():
-            return Note(f"Kept {event.resource}, by the policy", Tone.DECISION)
+            return Note(f"Kept {owed_words(event)}, by cleanup.keep_on_failure", Tone.DECISION)
         case e.Subscribed():
             return Note("A notice of each verdict is owed")
         case e.Notified():

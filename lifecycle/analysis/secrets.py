@@ -11,6 +11,7 @@ from lifecycle.core.events import BY_TAG, Event
 from lifecycle.core.evolve import fold
 from lifecycle.core.log import Log
 from lifecycle.core.policy import Destination
+from lifecycle.core.reasons import Reason
 from lifecycle.core.request import Request
 from lifecycle.core.values import FrozenMap, replace
 
@@ -77,6 +78,8 @@ class _Masker:
         return event  # type: ignore[no-any-return]
 
     def _value(self, value: Any) -> Any:
+        if isinstance(value, Reason):  # it keeps its kind
+            return Reason(value.kind, {key: self._text(it) for key, it in value.details.items()})
         if isinstance(value, str):
             return self._text(value)
         if isinstance(value, Destination | Request):

@@ -143,6 +143,8 @@ def waiting_since(job: Job) -> datetime | None:
     """Return since when the job has been waiting to run; None unless it is."""
     last = job.attempts[-1] if job.attempts else None
     match job.phase:
+        case Phase.BLOCKED if job.blocked and job.blocked.for_jobs and not job.blocked.failed:
+            return None  # its turn has not come
         case Phase.QUEUED if last:
             return last.submitted_at or last.mapped_at or job.updated_at
         case Phase.MAPPED | Phase.STAGING_IN | Phase.SUBMITTING if last:

@@ -9,7 +9,7 @@ from lifecycle.analysis.explain_amounts import Derivation, derivations, jumps
 from lifecycle.analysis.explain_story import Line, story
 from lifecycle.analysis.secrets import masked
 from lifecycle.core.attempt import Attempt
-from lifecycle.core.events import Failed, RetryScheduled
+from lifecycle.core.events import Blocked, Failed, RetryScheduled
 from lifecycle.core.log import Log
 from lifecycle.core.rows import is_inferred
 from lifecycle.core.units import Size
@@ -48,8 +48,21 @@ def job_to_json(log: Log, *, secrets: bool = False, history: bool = False) -> Js
         "command": list(job.created.command) or None,
         "labels": job.created.labels,
         "passed_over": job.verdict.passed_over if isinstance(job.verdict, Failed) else {},
+        "input_size_bytes": _bytes(job.input_size),
+        "array": job.created.array,
+        "index": job.created.index,
+        "after": list(job.created.after),
+        "after_any": list(job.created.after_any),
+        "blocked_by": job.blocked and _blocked_by(job.blocked),
+        "kept": [{"attempt": k.attempt, "node": k.node, "resource": k.resource} for k in job.kept],
+        "notices_owed": len(job.notices),
     }
     return described | {"history": [_line(line) for line in story(log)]} if history else described
+
+
+def _blocked_by(blocked: Blocked) -> Json | None:
+    waits = {"awaited": list(blocked.after), "failed": list(blocked.failed)}
+    return waits | {"throttled": blocked.throttled} if blocked.for_jobs else None
 
 
 def iso(at: datetime | None) -> str | None:

@@ -106,8 +106,8 @@ def _print_what_is_left(terminal: Terminal, job: Job) -> None:
     if efficiency := views.efficiency(job):
         terminal.say(efficiency, lead=styled("Efficiency: ", "bold"), hang=2)
     terminal.say(views.retries(job), lead=styled("Retries left: ", "bold"), hang=2)
-    for _, external_id in job.strays:
-        terminal.say(f"the stray submission {external_id}", lead=styled("Kill owed: ", "bold"))
+    for what, words in views.left_over(job):
+        terminal.say(words, lead=styled(f"{what}: ", "bold"), hang=2)
     owed = views.cleanup(job)
     title = styled("Clean-up owed: ", "bold")
     terminal.say("" if owed.rows else views.nothing_owed(job), lead=title, hang=2)

@@ -123,6 +123,16 @@ def retries(job: Job) -> str:
     return f"{some}; none for other causes" if some else "none"
 
 
+def left_over(job: Job) -> list[tuple[str, str]]:
+    """Return what is owed beside clean-up, and what was kept, each under a title."""
+    lines = [("Kill owed", f"the stray submission {id}") for _, id in job.strays]
+    for notice in job.notices[:1]:
+        failed = f", after {counted(notice.tries, 'failed try', 'failed tries')}"
+        words = f"of the verdict at entry {notice.seq}{failed if notice.tries else ''}"
+        lines.append(("Notice owed", with_words(words, notice.message)))
+    return lines + [("Kept", owed_words(kept)) for kept in job.kept[-_MAX_DEBTS:]]
+
+
 def cleanup(job: Job) -> Table:
     owed = job.cleanup_owed
     rows = [
