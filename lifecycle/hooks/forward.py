@@ -13,7 +13,8 @@ from lifecycle.core.attempt import Attempt
 from lifecycle.core.errors import DamagedLog, InvalidFact, LifecycleError, UnknownJob, quoted
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
-from lifecycle.hooks.node import NOT_RERUNNABLE, verdict
+from lifecycle.core.wording import verdict_of
+from lifecycle.hooks.node import NOT_RERUNNABLE
 from lifecycle.hooks.spool import JobRecord, Report, Spool
 from lifecycle.journal import Journal
 
@@ -157,7 +158,7 @@ def _reconciled(job: Job, report: Report) -> Iterator[e.Event]:
         if attempt.ending if isinstance(event, e.Ending) else decided:
             return
         if isinstance(event, e.RetryScheduled) and attempt.ending and _was_the_last(attempt):
-            event = verdict(attempt.ending, "it was deleted, since it is not rerunnable")
+            event = verdict_of(attempt.ending, fate="it was deleted, since it is not rerunnable")
     # No hook is told that another asked for a rerun. Only the next attempt shows it.
     if job.verdict and number > latest > 0:
         yield _ran_again(job, latest)

@@ -12,9 +12,7 @@ from typing import NamedTuple
 from lifecycle.core import events as e
 from lifecycle.core.actions import Release
 from lifecycle.core.errors import LifecycleError
-from lifecycle.core.request import NOTHING, Resources
-from lifecycle.core.vocabulary import Cause, Result
-from lifecycle.core.wording import describe_failure
+from lifecycle.core.vocabulary import Cause
 from lifecycle.hooks import shell
 from lifecycle.hooks.settings import OnFailure, Settings, SetUpEvent
 from lifecycle.hooks.spool import Busy, JobRecord, Spool, Visit
@@ -147,15 +145,3 @@ def requeue(ending: e.Ending, why: str) -> e.RetryScheduled:
     """Return the scheduler's decision to run the job again."""
     cause = ending.outcome if isinstance(ending.outcome, Cause) else Cause.ABORTED
     return e.RetryScheduled(attempt=ending.attempt, cause=cause, steps=(why,))
-
-
-def verdict(ending: e.Ending, why_final: str = "", given: Resources = NOTHING) -> e.Verdict:
-    """Return the verdict on a job that ended so. *why_final* says why it will not run again."""
-    outcome = ending.outcome
-    if outcome is Result.SUCCEEDED:
-        return e.Succeeded(attempt=ending.attempt)
-    if not isinstance(outcome, Cause):
-        return e.Cancelled(attempt=ending.attempt, reason=ending.message)
-    what = describe_failure(outcome, ending, given) + (" (inferred)" if ending.inferred else "")
-    reason = f"{why_final}; {what}" if why_final else what
-    return e.Failed(attempt=ending.attempt, cause=outcome, reason=reason)

@@ -18,8 +18,9 @@ from lifecycle.core.policy import Destination
 from lifecycle.core.units import parse_duration
 from lifecycle.core.values import at
 from lifecycle.core.vocabulary import Cause
+from lifecycle.core.wording import verdict_of
 from lifecycle.hooks.command import config_option, serving
-from lifecycle.hooks.node import Node, Refusal, boot_id, requeue, verdict
+from lifecycle.hooks.node import Node, Refusal, boot_id, requeue
 from lifecycle.hooks.settings import SetUpEvent
 from lifecycle.hooks.shell import PATH
 from lifecycle.hooks.spool import JobRecord, Visit
@@ -186,7 +187,7 @@ def _check(node: Node, slurm: Commands, record: JobRecord, visit: Visit) -> None
         end = e.Aborted(attempt=visit.attempt, cause=cause, message=words, inferred=inferred)
         record.report(end, requeue(end, "Slurm requeued it"), guess=True)
     elif final := _ending(slurm, listed, visit):
-        record.report(final, verdict(final), guess=listed is None)
+        record.report(final, verdict_of(final), guess=listed is None)
     else:
         return
     visit.to_report = False

@@ -9,7 +9,8 @@ from attrs import evolve
 from lifecycle.core import events as e
 from lifecycle.core.request import Resources
 from lifecycle.core.vocabulary import Cause
-from lifecycle.hooks.node import Node, Refusal, boot_id, requeue, verdict
+from lifecycle.core.wording import verdict_of
+from lifecycle.hooks.node import Node, Refusal, boot_id, requeue
 from lifecycle.hooks.settings import OnFailure, SetUpEvent
 from lifecycle.hooks.spool import JobRecord, Visit
 from lifecycle.systems.pbs import flags
@@ -60,7 +61,7 @@ def report_refusal(record: JobRecord, visit: Visit, moment: SetUpEvent, refusal:
     """Say why our own hook turned the attempt away, which PBS's status will not."""
     ending = e.Aborted(attempt=visit.attempt, message=refusal.why)
     decision: e.Decision = (
-        verdict(ending, f"the {moment} hook deleted it")
+        verdict_of(ending, fate=f"the {moment} hook deleted it")
         if refusal.then is OnFailure.DELETE
         else requeue(ending, f"the {moment} hook asked PBS to requeue it")
     )
@@ -85,7 +86,7 @@ def report_epilogue(node: Node, record: JobRecord, visit: Visit, known: Mapping[
         # The primary is only told to kill the job.
         end = pbs.ending(status, attempt=visit.attempt)
         end = evolve(end, message=f"{end.message} on {node.name}")
-        record.report(end, verdict(end, given=resources(visit)))
+        record.report(end, verdict_of(end, given=resources(visit)))
 
 
 def report_end(node: Node, record: JobRecord, visit: Visit) -> None:
@@ -151,13 +152,13 @@ def _report_discard(node: Node, record: JobRecord, visit: Visit) -> None:
     else:
         words = f"the server may have discarded it from {node.name}, and could not be asked"
         ending = e.Aborted(attempt=visit.attempt, cause=Cause.UNKNOWN, message=words)
-    record.report(ending, verdict(ending), guess=True)
+    record.report(ending, verdict_of(ending), guess=True)
 
 
 def _report_loss(record: JobRecord, visit: Visit, words: str) -> None:
     ending = e.Aborted(attempt=visit.attempt, cause=Cause.NODE_LOST, message=words, inferred=True)
     kept = requeue(ending, "PBS requeues a job that is rerunnable")
-    decision = verdict(ending, _NOT_RERUNNABLE) if is_rerunnable(visit) is False else kept
+    decision = verdict_of(ending, fate=_NOT_RERUNNABLE) if is_rerunnable(visit) is False else kept
     record.report(ending, decision, guess=True)
 
 
@@ -198,7 +199,7 @@ def _decision(visit: Visit, status: int, ending: e.Ending) -> e.Decision:
     if status in pbs.HELD:
         return requeue(ending, f"PBS holds a job after Exit_status {status}, until it is released")
     if status in pbs.RERUN and is_rerunnable(visit) is False:
-        return verdict(ending, _NOT_RERUNNABLE)
+        return verdict_of(ending, fate=_NOT_RERUNNABLE)
     if status in pbs.REQUEUED | pbs.RERUN:
         return requeue(ending, f"PBS requeues a job after Exit_status {status}")
     if status in pbs.DELETED_BY_HOOK:
@@ -206,8 +207,8 @@ def _decision(visit: Visit, status: int, ending: e.Ending) -> e.Decision:
         why = _WHO_DELETED.get(reached, "PBS deleted it")
         if reached == SetUpEvent.LAUNCH and len(hosts(visit)) > 1:
             why += " or a sister's prologue hook deleted it"  # which may come after the launch
-        return verdict(ending, why)
-    return verdict(ending, given=resources(visit))
+        return verdict_of(ending, fate=why)
+    return verdict_of(ending, given=resources(visit))
 
 
 def _outlives_sisters(visit: Visit) -> bool:
