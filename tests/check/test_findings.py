@@ -10,6 +10,7 @@ from lifecycle.analysis.check.results import Kind
 from lifecycle.analysis.check.walk import walk
 from lifecycle.config import builtin_policy, load_policy
 from tests.check.twins import DEFAULTS, TWINS
+from tests.journal.test_rewording import reword
 
 ROOT = Path(__file__).parents[2]
 each_pair = pytest.mark.parametrize("twins", TWINS.values(), ids=TWINS)
@@ -32,6 +33,17 @@ def test_a_policy_shows_the_finding_with_its_line_and_shortest_history(checked, 
 @each_pair
 def test_its_near_twin_has_no_finding(checked, twins):
     assert checked(DEFAULTS + dedent(twins.text).replace(*twins.edit, 1)).findings == ()
+
+
+@each_pair
+def test_rewording_the_reasons_changes_no_finding(checked, twins, monkeypatch):
+    def found():
+        findings = checked(DEFAULTS + dedent(twins.text)).findings
+        return [(each.kind, each.path, each.history) for each in findings]
+
+    before = found()
+    reword(monkeypatch)
+    assert found() == before
 
 
 def test_every_kind_is_tested():

@@ -61,6 +61,7 @@ def _ended(status: int | None, ran: timedelta = timedelta(0)) -> dict[str, objec
     return {
         "exit_code": status,
         "signal": None,
+        "expired": False,
         "seconds_running": ran.total_seconds(),
         "seconds_since_queued": 0.0,  # a walk reports no submission
     }

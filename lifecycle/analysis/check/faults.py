@@ -19,6 +19,7 @@ from lifecycle.core.events import Failed
 from lifecycle.core.fit import misfit
 from lifecycle.core.place import AskMapper
 from lifecycle.core.policy import Policy
+from lifecycle.core.reasons import Reason, Why, kind_of
 from lifecycle.core.standing import Standing
 from lifecycle.core.units import show
 from lifecycle.core.values import key_path, replace
@@ -79,7 +80,7 @@ def _on_arrival(moves: Moves, first: FirstArrival) -> Iterator[Finding]:
         )
         yield finding(Kind.MAPPER, f"{destination_path(name)}.mapper", message, trail)
     elif isinstance(at, Failed):
-        yield _unplaced(policy, standing, first, str(at.reason))
+        yield _unplaced(policy, standing, first, at.reason)
     else:
         if at.destination.preemptible and not any(
             listed.rule.retries != 0 for listed in at.rules.get(Cause.PREEMPTED, ())
@@ -94,17 +95,15 @@ def _on_arrival(moves: Moves, first: FirstArrival) -> Iterator[Finding]:
             yield finding(Kind.FUTILE_RETRY, retry.listed.path, futile, trail)
 
 
-def _unplaced(policy: Policy, standing: Standing, first: FirstArrival, reason: str) -> Finding:
+def _unplaced(policy: Policy, standing: Standing, first: FirstArrival, reason: object) -> Finding:
     trail, retry = first.trail, first.retry
-    # Where a destination fits, only a template can still fail the job.
-    fit = [d for d in fitting(policy, standing) if d.id not in first.arrival.down]
-    if fit:
-        at = next((d for d in fit if f"destination {quoted(d.id)}," in reason), fit[0])
+    if isinstance(reason, Reason) and reason.kind is Why.BROKEN_TEMPLATE:
+        at, key = policy.destination(reason.details["destination"]), reason.details["key"]
+        assert at is not None
         own = [f"params.{key_path(k)}" for k in at.params] + [f"env.{key_path(k)}" for k in at.env]
-        key = next((key for key in own if f", {key}: " in reason), None)
-        path = f"{destination_path(at.id)}.{key}" if key else ""
+        path = f"{destination_path(at.id)}.{key}" if key in own else ""
         return finding(Kind.BROKEN_TEMPLATE, path, _sentence(f"the job fails {reason}"), trail)
-    why = _why_not(policy, standing)
+    why = _why_not(policy, standing, to=retry.listed.rule.to if retry else None)
     if retry is None:
         return finding(Kind.NO_DESTINATION, "", f"no destination can take the job: {why}.", trail)
     if retry.listed.rule.to:
@@ -114,12 +113,11 @@ def _unplaced(policy: Policy, standing: Standing, first: FirstArrival, reason: s
 
 
 def _impossible_to(listed: ListedRule, why: str, trail: Trail) -> Finding:
-    why = why.removeprefix(f"{listed.rule.to}: ")
     message = f"the job does not fit {quoted(listed.rule.to)}: {why}."
     return finding(Kind.IMPOSSIBLE_TO, f"{listed.path}.to", message, trail)
 
 
-def _why_not(policy: Policy, standing: Standing) -> str:
+def _why_not(policy: Policy, standing: Standing, to: str | None) -> str:
     request = standing.request
     candidates = sorted(policy.candidates(request.destination), key=lambda d: d.reserved)
     reasons = {
@@ -127,7 +125,7 @@ def _why_not(policy: Policy, standing: Standing) -> str:
         for d in candidates[:_MAX_REASONS]
     }
     more = len(candidates) - len(reasons)
-    return by_reason(reasons) + (f"; and {more:,} more" if more else "")
+    return reasons.get(to or "") or by_reason(reasons) + (f"; and {more:,} more" if more else "")
 
 
 def _futility(moves: Moves, origin: Position, retry: Retry, there: Position) -> str | None:
@@ -166,10 +164,10 @@ def _on_failure(policy: Policy, failure: AnsweredFailure) -> Iterator[Finding]:
         message = f"jobs run here, and can fail at their first preemption: {why}."
         yield finding(Kind.NO_PREEMPTION_RULE, destination_path(at.id), message, trail)
     for listed, why in answer.refusals:
-        if why.startswith("needs") and ", which failed: " in why:
-            message = _sentence(f"the rule is passed over: {why.partition(', which failed: ')[2]}")
+        if isinstance(why, Reason) and why.kind is Why.WHEN_FAILED:
+            message = _sentence(f"the rule is passed over: {why.details['error']}")
             yield finding(Kind.BROKEN_EXPRESSION, f"{listed.path}.when", message, trail)
-        elif why.startswith("cannot grow") and (reason := misdirected(policy, failure, listed)):
+        elif kind_of(why) is Why.CANNOT_GROW and (reason := misdirected(policy, failure, listed)):
             yield _impossible_to(listed, reason, trail)
 
 
@@ -187,7 +185,7 @@ def misdirected(policy: Policy, failure: AnsweredFailure, listed: ListedRule) ->
     if not grown or any(fitting(policy, sent)):
         return None
     larger = replace(sent, request=replace(sent.request, **grown))
-    return None if any(fitting(policy, larger)) else _why_not(policy, larger)
+    return None if any(fitting(policy, larger)) else _why_not(policy, larger, rule.to)
 
 
 def _shared_attempts(search: Search) -> Iterator[Finding]:
@@ -199,7 +197,11 @@ def _shared_attempts(search: Search) -> Iterator[Finding]:
             answer = moves.answer(state, cause)
             for listed, why in answer.refusals:
                 path, _, rule = listed
-                if path in found or not (why.startswith("needs") and rule.when):
+                if (
+                    path in found
+                    or kind_of(why) not in (Why.WHEN_FALSE, Why.WHEN_FAILED)
+                    or not rule.when
+                ):
                     continue
                 other = next((each for each in visit.through if each not in rule.cause), None)
                 if other is None or "attempt" not in rule.when.names:

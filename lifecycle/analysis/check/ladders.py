@@ -7,6 +7,7 @@ from lifecycle.analysis.check.results import Ladder, Rung
 from lifecycle.analysis.imagined import START
 from lifecycle.core.errors import quoted
 from lifecycle.core.place import AskMapper
+from lifecycle.core.reasons import Why, kind_of
 from lifecycle.core.retry import GiveUp, choose_retry
 from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause
@@ -38,5 +39,5 @@ def ladder(moves: Moves, cause: Cause) -> Ladder:
 
 
 def _remark(retry: Retry) -> str:
-    cuts = [step for step in retry.event.steps if ", cut to " in step]
+    cuts = [step for step in retry.event.steps if kind_of(step) is Why.GROWN_AND_CUT]
     return "; ".join(cuts if retry.certain else [f"if {retry.listed.rule.when}", *cuts])

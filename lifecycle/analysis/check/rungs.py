@@ -10,6 +10,7 @@ from lifecycle.analysis.check.moves import ListedRule, Retry
 from lifecycle.analysis.check.results import Finding, Kind
 from lifecycle.analysis.check.search import AnsweredFailure, Search, Trail
 from lifecycle.core.policy import Destination, Policy
+from lifecycle.core.reasons import Why, kind_of
 from lifecycle.core.rules import Amount
 from lifecycle.core.units import show
 
@@ -27,7 +28,9 @@ class Rungs:
             for retry in failure.answer.retries:
                 self._tried(failure, retry.listed, retry, tools)
             for listed, why in failure.answer.refusals:
-                if why.startswith("cannot grow") and not misdirected(self._policy, failure, listed):
+                if kind_of(why) is Why.CANNOT_GROW and not misdirected(
+                    self._policy, failure, listed
+                ):
                     self._tried(failure, listed, None, tools)
         self._beyond_attempts(search, tools)
 

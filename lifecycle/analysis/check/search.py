@@ -26,6 +26,7 @@ from lifecycle.analysis.check.moves import (
 )
 from lifecycle.analysis.check.results import DOWN, History, Peak, Worst
 from lifecycle.core.place import AskMapper
+from lifecycle.core.reasons import Why, kind_of
 from lifecycle.core.request import RESOURCES, Resources
 from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause
@@ -205,7 +206,7 @@ class Search:
 
     def _wait(self, visit: Visited, cause: Cause, retry: Retry) -> float:
         wait, words = delay(visit.state, retry)
-        if wait is None or words.startswith("no delay"):
+        if wait is None or kind_of(words) is Why.NO_DELAY:
             trail = Trail(visit.trail, cause, evidence=retry.evidence)
             self.delays.setdefault((retry.listed.path, wait is None), (words, trail))
         return math.inf if wait is None else wait // _TICK

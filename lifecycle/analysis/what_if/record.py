@@ -193,6 +193,6 @@ def evidence(
 def _as_classified(run: RecordedAttempt, policy: Policy) -> Outcome | None:
     if run.ending and run.outcome is Cause.TOOL_ERROR:
         for classifier in policy.classify:
-            if classifier.signs(run.ending.exit_code, run.ending.stderr):
+            if classifier.signs(run.ending.exit_code, run.ending.stderr, run.ending.signal):
                 return classifier.cause
     return run.outcome
