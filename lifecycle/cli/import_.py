@@ -32,9 +32,9 @@ _NAMED_JOBS = 5
 def import_(files: tuple[str, ...], store: str, format: str | None, as_json: bool) -> None:
     """Store the jobs in others' records, or in an export.
 
-    A FILE is the output of Slurm's sacct, a PBS accounting log, a Galaxy handler's log, a
-    Nextflow trace, or what "lifecycle export" wrote. It may be a gzip, or - for standard input.
-    Importing the same or an overlapping file again adds only what is new.
+    A FILE has the records of a system that --format lists, or is what "lifecycle export" wrote.
+    It may be a gzip, or - for standard input. Importing the same or an overlapping file again
+    adds only what is new.
 
     \b
     Example:
@@ -104,7 +104,7 @@ def _records(
 def _remarks(stored: Stored) -> Iterator[str]:
     if stored.nameless:
         jobs = counted(stored.nameless, "waiting job")
-        yield f"Left for a later import, since PBS has not named them yet: {jobs}."
+        yield f"Left for a later import, since their records do not name them yet: {jobs}."
     if stored.renamed:
         yield f"{_some(stored.renamed)} named so because another job has the source's id."
     if stored.incomplete:

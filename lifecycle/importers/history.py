@@ -13,8 +13,8 @@ from lifecycle.core.policy import Destination
 from lifecycle.core.request import NO_REQUEST, NOTHING
 from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap, replace
-from lifecycle.core.vocabulary import MAX_ATTEMPTS, MAX_ID_LENGTH, Cause, Result
-from lifecycle.core.wording import describe_failure, with_words
+from lifecycle.core.vocabulary import MAX_ID_LENGTH, Cause
+from lifecycle.core.wording import verdict_of
 
 At = datetime | None
 
@@ -47,6 +47,7 @@ class History(NamedTuple):
     labels: Mapping[str, str] = EMPTY
     created_at: At = None
     verdict: tuple[At, e.Verdict] | None = None  # where the last ending does not give it
+    input_size: Size | None = None
 
     @property
     def began_at(self) -> At:
@@ -124,7 +125,10 @@ def _events(history: History) -> Iterator[tuple[At, e.Event]]:
             cores=given.cores,
             gpus=given.gpus,
         )
-    yield history.began_at, e.Created(tool=history.tool, request=request, labels=history.labels)
+    created = e.Created(
+        tool=history.tool, request=request, labels=history.labels, input_size=history.input_size
+    )
+    yield history.began_at, created
     for run in runs:
         number, ending = run.number, run.ending
         if run.destination:
@@ -143,23 +147,7 @@ def _events(history: History) -> Iterator[tuple[At, e.Event]]:
             if isinstance(cause := ending.outcome, Cause):
                 yield run.ended_at, e.RetryScheduled(attempt=number, cause=cause, to=run.retried_to)
         elif not history.verdict:
-            yield run.ended_at, _verdict(run, ending)
+            given = run.destination.resources if run.destination else NOTHING
+            yield run.ended_at, verdict_of(ending, given)
     if history.verdict:
         yield history.verdict
-
-
-def _verdict(run: Run, ending: e.Ending) -> e.Verdict:
-    outcome = ending.outcome
-    if isinstance(outcome, Cause):
-        given = run.destination.resources if run.destination else NOTHING
-        reason = describe_failure(outcome, ending, given)
-        reason += " (inferred)" if ending.inferred else ""
-        return e.Failed(attempt=run.number, cause=outcome, reason=reason)
-    if outcome is Result.CANCELLED:
-        return e.Cancelled(attempt=run.number, reason=with_words("cancelled", ending.message))
-    return _succeeded(run.number)
-
-
-@lru_cache(maxsize=MAX_ATTEMPTS)
-def _succeeded(attempt: int) -> e.Succeeded:
-    return e.Succeeded(attempt=attempt)

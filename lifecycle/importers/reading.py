@@ -14,7 +14,7 @@ from lifecycle.importers.inputs import UNDECODED, Input, Progress, UnreadableInp
 from lifecycle.importers.remarks import Remarks
 from lifecycle.systems import offering
 
-Source = Input | str | os.PathLike[str]
+Openable = Input | str | os.PathLike[str]
 
 
 class Importer(Protocol):
@@ -63,7 +63,7 @@ def _importer(format: str) -> type[Importer]:
 class Reading:
     """The jobs in some files. It can be gone through once, and then has its remarks."""
 
-    def __init__(self, sources: Iterable[Source], format: str | None, progress: Progress) -> None:
+    def __init__(self, sources: Iterable[Openable], format: str | None, progress: Progress) -> None:
         self._sources = sources
         self._format = format
         self._progress = progress
@@ -165,7 +165,7 @@ def _first_line(source: Input) -> str:
 
 
 def read_records(
-    sources: Iterable[Source], *, format: str | None = None, progress: Progress | None = None
+    sources: Iterable[Openable], *, format: str | None = None, progress: Progress | None = None
 ) -> Reading:
     """Read paths, "-" or open inputs, each in *format* or else in the one that it seems to have."""
     if format is not None and format not in FORMATS:

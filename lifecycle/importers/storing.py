@@ -12,9 +12,11 @@ from lifecycle.importers.merge import Addition, addition
 from lifecycle.importers.reading import Found
 from lifecycle.store.base import Append, Conflict
 from lifecycle.store.logs import Logs, Rows
+from lifecycle.systems import SYSTEMS
 
 # One transaction: long enough to share a sync, short enough not to hold up other writers.
 _BATCH_JOBS = 400
+_NAMED_AT_START = {it.format or it.name for it in SYSTEMS if it.names_jobs_at_start}
 
 
 @define
@@ -78,7 +80,7 @@ class _Plan:
         fits = [fit for id in ids if rows[id] and (fit := self._fit(id, rows[id], found))]
         if fits:
             self._extend(*min(fits, key=lambda fit: fit[1].too_early + len(fit[1].entries)))
-        elif format == "pbs" and not (
+        elif format in _NAMED_AT_START and not (
             history.tool or any(r.started or r.ending for r in history.runs)
         ):
             # Its name and owner come with its start, and a log's beginning cannot be revised.

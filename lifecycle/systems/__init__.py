@@ -13,6 +13,7 @@ class System(NamedTuple):
     importer: str | None = None  # a lifecycle.importers.reading.Importer
     format: str | None = None  # what --format calls its records, if not by the system's name
     records: str = ""  # what a message calls them
+    names_jobs_at_start: bool = False  # its records of a waiting job lack the name and owner
     scheduler: str | None = None  # a lifecycle.runners.scheduler.Scheduler
     submit_command: str | None = None  # where this is on PATH, the scheduler can be used
     hooks: str | None = None  # its commands under "lifecycle hook", as a list
@@ -46,7 +47,15 @@ SYSTEMS = (
         "PBS",
         importer="accounting:Pbs",
         records="a PBS accounting log",
+        names_jobs_at_start=True,
         hooks="hooks.commands:COMMANDS",
+    ),
+    System("htcondor", "HTCondor", importer="importer:HTCondor", records="HTCondor's records"),
+    System(
+        "gridengine",
+        "Grid Engine",
+        importer="importer:GridEngine",
+        records="Grid Engine's accounting",
     ),
     System("nextflow", "Nextflow", importer="trace:Nextflow", records="a Nextflow trace"),
     System(

@@ -7,6 +7,7 @@ from lifecycle.importers import read_records
 
 CAPTURES = Path(__file__).parent / "captures"
 SLURM, GALAXY, SAMPLES = (CAPTURES / name for name in ("slurm", "galaxy", "samples"))
+GRID_ENGINE, HTCONDOR = CAPTURES / "gridengine", CAPTURES / "htcondor"
 
 ONE_OF_EACH = [
     SLURM / "sacct-wide.txt",
@@ -17,6 +18,12 @@ ONE_OF_EACH = [
     SAMPLES / "trace.txt",
     GALAXY / "drmaa-synthetic/handler.log",
     GALAXY / "ladder/handler.log",
+    GRID_ENGINE / "accounting",
+    GRID_ENGINE / "qacct-j.txt",
+    HTCONDOR / "user.log",
+    HTCONDOR / "epoch_history",
+    HTCONDOR / "history.long",
+    HTCONDOR / "history.json",
 ]
 
 

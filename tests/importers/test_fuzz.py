@@ -58,9 +58,10 @@ def mutated(content, chance):
     if content.startswith(b"{") and chance.random() < 0.7:
         return json.dumps(mutated_json(json.loads(content), chance)).encode()
     lines = content.splitlines(keepends=True)
-    if not content.startswith(b"{") and len(lines) > 40:
-        start = chance.randrange(len(lines) - 30)
-        lines = lines[:2] + lines[start : start + 40]
+    window = 400 if b"ClusterId" in content else 40  # an ad has over 100 lines
+    if not content.startswith(b"{") and len(lines) > window:
+        start = chance.randrange(len(lines) - window + 10)
+        lines = lines[:2] + lines[start : start + window]
     for _ in range(chance.choice((1, 2, 5, 30))):
         n, other = (chance.randrange(len(lines)) for _ in "ab")
         words = re.split(rb"([^\w.:-]+)", lines[n])
@@ -105,6 +106,8 @@ def test_a_damaged_file(path, tmp_path):
 
 PBS = "01/01/2026 03:00:00;E;1.pbs;"
 GALAXY = "galaxy.jobs DEBUG 2026-01-05 10:00:00,000 [p] "
+QACCT = "qname q\njobnumber 1\nfailed 0\nexit_status 0\ncategory "
+EVENT = "004 (001.000.000) 2026-01-05 10:00:00 Job was evicted.\n\t"
 # What comes first, what is repeated, and what comes last.
 HOSTILE = [
     *(("JobID|JobName|Comment|State\n1|", piece, "|x\n") for piece in ("|", '"', "a\n", "[")),
@@ -125,6 +128,13 @@ HOSTILE = [
     (GALAXY + "(1) state change: from a to ", "a", "\n"),
     (GALAXY + "(1) native specification is: ", "-l a ", "\n"),
     (GALAXY + "Caught exception in runner state handler\n", "a.Error ", "\n"),
+    *((QACCT, piece, "\n") for piece in (" -l a", " ", ":", "0", ",")),
+    (QACCT + "\n", "qname q\njobnumber 1\nfailed 25\nexit_status 0\n", ""),
+    *((EVENT, piece, "\n") for piece in ("a ", "1", " ", "Memory : ", "\tx\n", "<")),
+    ("", EVENT.replace("004", "000") + "\n", ""),
+    ("", EVENT.replace("004", "001") + "\n", ""),
+    *(("ClusterId = 1\nA = ", piece, "\n") for piece in (" ", "a", "b = 1\n\n")),
+    *(('[{"ClusterId": ', piece, "\n") for piece in ("[", "{\n", '"a": {\n')),
 ]
 
 

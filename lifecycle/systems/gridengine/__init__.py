@@ -1,0 +1,1 @@
+"""Grid Engine: its accounting, and a runner."""
