@@ -11,6 +11,7 @@ from lifecycle.core.evolve import begin
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
 from lifecycle.core.request import NO_REQUEST, Request
+from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause, Outcome, Phase, StageFault
 
 START = datetime(2000, 1, 1, tzinfo=UTC)
@@ -21,10 +22,22 @@ _MAX_TRIES = 200  # a staging budget may be of millions, so in the end the file 
 
 
 def new_job(
-    id: str, tool: str, policy: Policy, asked: Request = NO_REQUEST, *, stages: bool = False
+    id: str,
+    tool: str,
+    policy: Policy,
+    asked: Request = NO_REQUEST,
+    *,
+    input_size: Size | None,
+    stages: bool,
 ) -> Job:
-    request, outputs = policy.request_for(tool, asked), (_OUTPUT,) if stages else ()
-    created = e.Created(tool=tool, policy=policy, asked=asked, request=request, outputs=outputs)
+    created = e.Created(
+        tool=tool,
+        policy=policy,
+        asked=asked,
+        request=policy.request_for(tool, asked, input_size),
+        input_size=input_size,
+        outputs=(_OUTPUT,) if stages else (),
+    )
     return begin(id, created, START)
 
 

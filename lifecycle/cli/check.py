@@ -10,10 +10,11 @@ from lifecycle import systems
 from lifecycle.analysis.check import check_policy
 from lifecycle.analysis.check.results import DOWN, Check, Kind
 from lifecycle.analysis.check.walk import walk
-from lifecycle.cli.options import json_option, parsed_by
+from lifecycle.cli.options import SIZE, json_option, parsed_by
 from lifecycle.config import load_located
 from lifecycle.config.schema import schema_text
 from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.units import Size
 from lifecycle.core.values import member
 from lifecycle.report.as_json import job_to_json
 from lifecycle.report.check import show_behaviours, show_findings, show_walk
@@ -31,6 +32,7 @@ def _ignorable(word: str) -> Kind:
 @click.command()
 @click.argument("policies", metavar="POLICY...", nargs=-1)
 @click.option("--tool", metavar="ID", help="Check only the tool with this id.")
+@click.option("--input-size", type=SIZE, metavar="SIZE", help="Check only inputs of this size.")
 @click.option(
     "--fail",
     metavar="CAUSE,...",
@@ -59,6 +61,7 @@ def check(
     ctx: click.Context,
     policies: tuple[str, ...],
     tool: str | None,
+    input_size: Size | None,
     fail: str | None,
     tpv: bool,
     strict: bool,
@@ -85,14 +88,16 @@ def check(
         return
     if not policies:
         ctx.fail("Name the POLICY to check. `lifecycle init` writes one.")
+    if tpv and input_size is not None:
+        ctx.fail("--input-size does not go with --tpv.")
     out, failed = Terminal(), False
     if fail is not None:
         if tpv:
             ctx.fail("--fail walks a policy. With --tpv, --tool shows one tool's ladders.")
         for file in policies:
-            _walk(out, file, tool or "", fail, as_json)
+            _walk(out, file, tool or "", input_size, fail, as_json)
         return
-    for file, result in _checked(policies, tool, tpv):
+    for file, result in _checked(policies, tool, input_size, tpv):
         result = evolve(result, findings=tuple(f for f in result.findings if f.kind not in ignore))
         passed = not (result.errors or (strict and result.warnings))
         failed |= not passed
@@ -105,20 +110,24 @@ def check(
     ctx.exit(int(failed))
 
 
-def _checked(files: tuple[str, ...], tool: str | None, tpv: bool) -> Iterator[tuple[str, Check]]:
+def _checked(
+    files: tuple[str, ...], tool: str | None, input_size: Size | None, tpv: bool
+) -> Iterator[tuple[str, Check]]:
     if tpv:
         [system] = systems.offering("rule_checker")
         yield ", ".join(files), system.load("rule_checker")(files, tool=tool)
     else:
-        yield from ((file, check_policy(file, tool=tool)) for file in files)
+        yield from ((file, check_policy(file, tool=tool, input_size=input_size)) for file in files)
 
 
-def _walk(out: Terminal, file: str, tool: str, fail: str, as_json: bool) -> None:
+def _walk(
+    out: Terminal, file: str, tool: str, input_size: Size | None, fail: str, as_json: bool
+) -> None:
     policy = load_located(file).policy
     words = (word.strip() for word in re.split("[,\n]", fail))
     history = [word for word in words if word.lower() not in ("", "none")]
     try:
-        log = walk(policy, tool, history)
+        log = walk(policy, tool, history, input_size)
     except PolicyError as error:
         raise click.BadParameter(str(error), param_hint="--fail") from None
     if as_json:

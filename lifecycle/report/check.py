@@ -25,7 +25,8 @@ _MAX_RUNGS = 20
 
 def show_behaviours(out: Terminal, check: Check) -> None:
     for behaviour in check.behaviours:
-        out.say(_names(behaviour.tools), "bold")
+        size = "" if behaviour.input_size is None else f", with an input of {behaviour.input_size}"
+        out.say(_names(behaviour.tools) + size, "bold")
         _show_behaviour(out, behaviour)
         out.print()
 
@@ -118,6 +119,8 @@ def _show_witness(out: Terminal, finding: Finding, file: str) -> None:
         out.say(", ".join(finding.history), lead="    after: ", hang=6)
     elif finding.history is not None:
         tool = ["--tool", finding.tools[0]] if any(finding.tools[:1]) else []
+        if finding.input_size is not None:
+            tool += ["--input-size", finding.input_size.exact()]
         history = ",".join(finding.history) or "none"
         command = shlex.join(["lifecycle", "check", file, *tool, "--fail", history])
         out.print(styled(f"    see: {command}"), soft_wrap=True)  # in one piece, to be copied

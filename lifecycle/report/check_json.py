@@ -23,6 +23,7 @@ def _finding(finding: Finding) -> Json:
         "line": finding.line,
         "message": finding.message,
         "tools": finding.tools,
+        "input_bytes": finding.input_size and finding.input_size.bytes,
         "history": finding.history,
         "assuming": finding.assuming,
         "playable": finding.playable,
@@ -32,6 +33,7 @@ def _finding(finding: Finding) -> Json:
 def _behaviour(behaviour: Behaviour) -> Json:
     return {
         "tools": behaviour.tools,
+        "input_bytes": behaviour.input_size and behaviour.input_size.bytes,
         "ladders": {ladder.cause: _ladder(ladder) for ladder in behaviour.ladders},
         "worst": behaviour.worst and _worst(behaviour.worst),
         "worst_in_outage": behaviour.worst_in_outage and _worst(behaviour.worst_in_outage),

@@ -62,8 +62,9 @@ def test_an_errors_history_fails_a_real_job_and_not_the_twins(twins):
     text = DEFAULTS + dedent(twins.text)
     policy, twin = (Policy(**tomllib.loads(t)) for t in (text, text.replace(*twins.edit, 1)))
     (finding,) = check_policy(policy).errors
-    assert walk(policy, finding.tools[0], finding.history).job.phase == "failed"
-    assert walk(twin, finding.tools[0], finding.history).job.phase == "succeeded"
+    job = finding.tools[0], finding.history, finding.input_size
+    assert walk(policy, *job).job.phase == "failed"
+    assert walk(twin, *job).job.phase == "succeeded"
 
 
 @pytest.mark.parametrize("policy", [builtin_policy(), load_policy(ROOT / "examples/policy.toml")])

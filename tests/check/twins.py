@@ -14,6 +14,46 @@ class Twins(NamedTuple):
 DEFAULTS = '[defaults]\nmemory = "4GiB"\nwalltime = "1h"\n'
 
 TWINS = {
+    "a wait that expires, and no rule for it": Twins(
+        "no-expiry-rule",
+        """
+        [destinations.busy]
+        max_wait = "2h"  # <-
+        [[rules]]
+        cause = "unknown"
+        retries = 1
+        """,
+        ("unknown", "aborted"),
+        "aborted",
+        "waits longer here fails",
+    ),
+    "a large input that fits nowhere": Twins(
+        "no-destination",
+        """
+        [destinations.small]
+        max = { memory = "8GiB" }
+        [destinations.narrow]
+        max = { cores = 1 }
+        [tools.sort]  # <-
+        cores = 2
+        by_input = { memory_mib = "500 + input_mib" }
+        [tools.other]
+        memory = "9GiB"
+        """,
+        ("500 + input_mib", "min(500 + input_mib, 8192)"),
+        "",
+        "above its max.memory of 8 GiB",
+    ),
+    "a formula that fails for small inputs": Twins(
+        "broken-expression",
+        """
+        [tools.sort]
+        by_input = { memory_mib = "input_mib - 100" }  # <-
+        """,
+        ("- 100", "+ 100"),
+        None,
+        "gets the memory of an unknown size",
+    ),
     "a runner in the wrong case": Twins(
         "runner-name",
         """

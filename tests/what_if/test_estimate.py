@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from lifecycle import Journal, Policy, events
+from lifecycle import Destination, Journal, Policy, Size, events
 from lifecycle.analysis.what_if import what_if
+from lifecycle.core.evolve import fold
+from lifecycle.core.log import Log
 from tests.what_if.test_evidence import OOM, SUCCESS, observe
 
 NO_PEAK = events.Exited, {"exit_code": 0, "elapsed": "2h"}
@@ -54,3 +56,19 @@ def test_a_change_that_a_jobs_own_request_overrules_is_named(cli, tmp_path):
     assert "new memory did nothing for 1 job" in cli(*command).stdout
     assert "new memory did nothing for this job" in cli(*command, "own").stdout
     assert json.loads(cli(*command, "--json", "--summary").stdout)["overruled"] == {"memory": 1}
+    (tmp_path / "new.toml").write_text(text + "override = true\n")
+    assert "did nothing" not in cli(*command).stdout
+
+
+@pytest.mark.parametrize(("input_size", "first"), [("1GiB", "3 GiB"), (None, "8 GiB")])
+def test_a_rerun_asks_by_the_recorded_input_size(input_size, first):
+    sort = {"memory": "8GiB", "by_input": {"memory_mib": "3 * input_mib"}}
+    created = events.Created(tool="sort", input_size=input_size and Size.parse(input_size))
+    given = Destination(id="batch", resources={"memory": "16GiB"})
+    run = events.Mapped(attempt=1, destination=given), events.Exited(attempt=1, exit_code=0)
+    history = [
+        events.Entry("1", seq, None, "test", event)
+        for seq, event in enumerate((created, *run, events.Succeeded()), 1)
+    ]
+    courses = what_if(Log(fold(history), history), Policy(tools={"sort": sort})).courses
+    assert {str(course.attempts[0][0].memory) for course in courses} == {first}

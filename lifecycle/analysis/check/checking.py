@@ -10,6 +10,7 @@ from attrs import evolve
 
 from lifecycle.analysis.check.endless import endless
 from lifecycle.analysis.check.faults import faults_in, merged
+from lifecycle.analysis.check.input_sizes import InputSizes
 from lifecycle.analysis.check.ladders import ladder
 from lifecycle.analysis.check.mixtures import Mixtures, as_overlap, unexplored_mixtures
 from lifecycle.analysis.check.moves import Moves, PolicyTraits
@@ -23,7 +24,7 @@ from lifecycle.analysis.check.unused import Usage
 from lifecycle.config import Located, load_located
 from lifecycle.core.policy import Policy
 from lifecycle.core.rules import Budget
-from lifecycle.core.units import MAX_DURATION, show_duration
+from lifecycle.core.units import MAX_DURATION, Size, show_duration
 from lifecycle.core.vocabulary import Cause
 
 # In steps, so that a check gives the same result on every machine. Once a policy has had its
@@ -37,16 +38,23 @@ _MIXED_SEARCHES = 100
 _MAX_MISSING_WAIT = timedelta(minutes=5)
 
 
-def check_policy(policy: Policy | str | os.PathLike[str], *, tool: str | None = None) -> Check:
+def check_policy(
+    policy: Policy | str | os.PathLike[str],
+    *,
+    tool: str | None = None,
+    input_size: Size | str | None = None,
+) -> Check:
     """Explore every history that a policy allows, for all its tools or for one id.
 
-    Given the path of a policy or a job_conf, findings have their lines.
+    Given the path of a policy or a job_conf, findings have their lines. Without *input_size*,
+    a tool is checked at an unknown size, and at each that makes a difference.
     """
+    size = None if input_size is None else Size.parse(input_size)
     if isinstance(policy, Policy):
-        return _Checking(policy, tool).result()
+        return _Checking(policy, tool, size).result()
     located = load_located(policy)
     file = os.fspath(policy if located.path == Path(policy) else located.path)
-    check = _Checking(located.policy, tool).result()
+    check = _Checking(located.policy, tool, size).result()
     findings = [evolve(f, file=file, line=located.line_of(f.path)) for f in check.findings]
     findings += [_from_loader(Kind.FILE, words, located, file) for words in located.warnings]
     findings += [_from_loader(Kind.OMITTED, words, located, file) for words in located.omitted]
@@ -55,9 +63,10 @@ def check_policy(policy: Policy | str | os.PathLike[str], *, tool: str | None = 
 
 
 class _Checking:
-    def __init__(self, policy: Policy, tool: str | None) -> None:
+    def __init__(self, policy: Policy, tool: str | None, input_size: Size | None) -> None:
         self._policy = policy
-        self._whole = tool is None
+        self._whole = tool is None and input_size is None
+        self._input_size, self._sizes = input_size, InputSizes(policy)
         self._traits, self._ids = PolicyTraits(policy), ToolIds(policy)
         self._usage, self._rungs = Usage(policy), Rungs(policy)
         self._found: dict[tuple[Kind, str], Finding] = {}
@@ -67,7 +76,15 @@ class _Checking:
         if tool is None:
             self._explore_all()
         else:
-            self._add(self._explore(self._traits, subjects(policy, tool)))
+            for subject in self._sized(subjects(policy, tool)):
+                self._add(self._explore(self._traits, [subject]))
+        for entry in policy.tools if tool is None else policy.entries_for(tool):
+            self._add(self._sizes.broken_formulas(entry))
+
+    def _sized(self, listed: list[CheckedTool]) -> list[CheckedTool]:
+        if self._input_size is not None:
+            return [each._replace(input_size=self._input_size) for each in listed]
+        return [sized for each in listed for sized in (each, *self._sizes.of(each))]
 
     def result(self) -> Check:
         policy = self._policy
@@ -88,10 +105,10 @@ class _Checking:
 
     def _explore_all(self) -> None:
         blind, mixtures = PolicyTraits(self._ids.blind), Mixtures(self._policy)
-        listed = subjects(self._policy, None)
+        listed = self._sized(subjects(self._policy, None))
         suspects = {each: None for each in listed if each.is_real and self._ids.may_break(each.id)}
         others = [each for each in listed if each not in suspects]
-        groups = alike(blind.policy, others + mixtures.found)
+        groups = alike(blind.policy, others + self._sized(mixtures.found))
         own = [[each for each in group if not each.mixes] for group in groups if not group[0].mixes]
         for group in own:
             self._add(self._explore(blind, group))
@@ -114,7 +131,7 @@ class _Checking:
                 yield as_overlap(each, mixture)
 
     def _explore(self, traits: PolicyTraits, group: list[CheckedTool]) -> list[Finding]:
-        moves = Moves(traits, group[0].id)
+        moves = Moves(traits, group[0].id, size := group[0].input_size)
         allowance = MAX_EFFORT if self._effort < _MAX_POLICY_EFFORT else MAX_EFFORT // 10
         searches = [Search(moves, outages=False).run(allowance)]
         placings = list(moves.placings.values())
@@ -131,7 +148,7 @@ class _Checking:
             findings += _attributed([*found, *_cut_short(search)], group)
         ladders = tuple(ladder(moves, cause) for cause in Cause)
         worse = next((each for each in in_outage if each != worst), None)
-        tools = self._behaviours.setdefault(Behaviour((), ladders, worst, worse), [])
+        tools = self._behaviours.setdefault(Behaviour((), ladders, worst, worse, size), [])
         tools += [subject.pattern for subject in group]
         self._effort += moves.effort
         # An expression that fails on a stand-in for an id may work on every real one.
@@ -167,7 +184,7 @@ def _attributed(findings: Iterable[Finding], group: list[CheckedTool]) -> Iterat
     ids = tuple(subject.id for subject in group)
     firsts: dict[tuple[Kind, str], Finding] = {}
     for each in findings:
-        firsts.setdefault((each.kind, each.path), each)
+        firsts.setdefault((each.kind, each.path), evolve(each, input_size=group[0].input_size))
     for each in firsts.values():
         if each.path or each.kind is Kind.CUT_SHORT:
             yield evolve(each, tools=ids)

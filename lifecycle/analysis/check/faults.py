@@ -44,10 +44,11 @@ def merged(known: Finding | None, new: Finding) -> Finding:
     return evolve(first, tools=tuple(dict.fromkeys(first.tools + second.tools)))
 
 
-def _complexity(found: Finding) -> tuple[bool, bool, bool, int]:
+def _complexity(found: Finding) -> tuple[bool, bool, bool, bool, int]:
     history = found.history or ()
+    is_sized = found.input_size is not None
     has_outage = any(word.startswith(DOWN) for word in history)
-    return found.history is None, not found.playable, has_outage, len(history)
+    return found.history is None, not found.playable, has_outage, is_sized, len(history)
 
 
 def destination_path(name: str) -> str:
@@ -91,6 +92,10 @@ def _on_arrival(moves: Moves, first: FirstArrival) -> Iterator[Finding]:
             )
             path = destination_path(at.destination.id)
             yield finding(Kind.NO_PREEMPTION_RULE, path, message, Trail(trail, Cause.PREEMPTED))
+        if at.destination.max_wait and Cause.ABORTED not in at.rules:
+            message = 'a job that waits longer here fails. Add a rule with cause = "aborted".'
+            path = f"{destination_path(at.destination.id)}.max_wait"
+            yield finding(Kind.NO_EXPIRY_RULE, path, message, Trail(trail, Cause.ABORTED))
         if retry and first.origin and (futile := _futility(moves, first.origin, retry, at)):
             yield finding(Kind.FUTILE_RETRY, retry.listed.path, futile, trail)
 

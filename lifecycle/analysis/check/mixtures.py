@@ -102,4 +102,8 @@ def _shape(entry: Tool) -> _Shape:
     keys += [name for name in ("preemptible", "requires", "destination") if getattr(request, name)]
     keys += [f"params.{key}" for key in templates(request.params)]
     keys += [f"env.{key}" for key in templates(request.env)]
+    formulas = {"memory": entry.by_input.memory_mib, "walltime": entry.by_input.walltime_minutes}
+    keys += [name for name, formula in formulas.items() if formula]
+    if entry.override:  # it has a say whatever comes later
+        keys += [f"override.{key}" for key in keys]
     return _Shape(frozenset(keys), bool(entry.rules))

@@ -24,6 +24,7 @@ from lifecycle.core.request import Request, Resources
 from lifecycle.core.retry import EVIDENCE, consider, delay_of
 from lifecycle.core.rules import Rule
 from lifecycle.core.standing import Standing
+from lifecycle.core.units import Size
 from lifecycle.core.values import EMPTY, FrozenMap, replace
 from lifecycle.core.vocabulary import Cause
 
@@ -42,6 +43,7 @@ class Position:
     """A placed attempt, without its counters. There is one object for each."""
 
     tool: str
+    input_size: Size | None
     request: Request
     destination: Destination
     outgrown: Resources
@@ -57,6 +59,7 @@ class State(NamedTuple):
         at = self.position
         return Standing(
             tool=at.tool,
+            input_size=at.input_size,
             request=at.request,
             attempt=self.attempt,
             used=self.attempt,
@@ -117,7 +120,7 @@ class PolicyTraits:
 class Moves:
     """The steps open to the jobs of one tool."""
 
-    def __init__(self, traits: PolicyTraits, tool: str) -> None:
+    def __init__(self, traits: PolicyTraits, tool: str, input_size: Size | None) -> None:
         self.policy = traits.policy
         self.effort = 0
         self.placings: dict[Hashable, Placing] = {}
@@ -125,9 +128,9 @@ class Moves:
         self._positions: dict[Hashable, Position] = {}
         self._answers: dict[Hashable, Answer] = {}
         self._rules: dict[str | None, dict[Cause, list[ListedRule]]] = {}
-        request = first_request(self.policy, tool)
+        request = first_request(self.policy, tool, input_size)
         self.rendered = traits.rendered | names_rendered(request.params, request.env)
-        self.start = self._placing(Standing(tool=tool, request=request))
+        self.start = self._placing(Standing(tool=tool, input_size=input_size, request=request))
 
     def answer(self, state: State, cause: Cause) -> Answer:
         self.effort += 1
@@ -197,6 +200,7 @@ class Moves:
         if (position := self._positions.get(key)) is None:
             position = self._positions[key] = Position(
                 standing.tool,
+                standing.input_size,
                 standing.request,
                 replace(given, params=EMPTY, env=EMPTY),
                 standing.outgrown,

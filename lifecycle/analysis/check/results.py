@@ -7,6 +7,7 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from lifecycle.core.request import Resources
+from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause
 
 # Causes in order, as --fail takes them. "down:NAME" makes the next placement do without NAME.
@@ -34,6 +35,7 @@ class Kind(StrEnum):
     UNREACHED = "unreached"
     IDLE_PREEMPTIBLE = "idle-preemptible"
     NO_PREEMPTION_RULE = "no-preemption-rule"
+    NO_EXPIRY_RULE = "no-expiry-rule"
     LONG_MISSING_WAIT = "long-missing-wait"
     RUNNER_NAME = "runner-name"
     OVERLAP = "overlap"
@@ -73,6 +75,7 @@ class Finding:
     line: int | None = None
     file: str | None = None  # that has the line, which may not be the one that was checked
     playable: bool = True  # False if the history needs evidence that --fail cannot give
+    input_size: Size | None = None  # that the history needs
 
     @property
     def severity(self) -> Severity:
@@ -128,6 +131,7 @@ class Behaviour:
     ladders: tuple[Ladder, ...]
     worst: Worst | None  # None where another system's code decides
     worst_in_outage: Worst | None  # if destinations that are unavailable make it worse
+    input_size: Size | None = None
 
 
 @frozen

@@ -12,7 +12,7 @@ from lifecycle.analysis.check.search import AnsweredFailure, Search, Trail
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.reasons import Why, kind_of
 from lifecycle.core.rules import Amount
-from lifecycle.core.units import show
+from lifecycle.core.units import Size, show
 
 
 class Rungs:
@@ -22,8 +22,10 @@ class Rungs:
         self._policy = policy
         self._given: set[tuple[str, Amount]] = set()
         self._refused: dict[tuple[str, Amount], Finding] = {}
+        self._input_size: Size | None = None  # of the search that is being added
 
     def add(self, search: Search, tools: tuple[str, ...]) -> None:
+        self._input_size = search.moves.start.standing.input_size
         for failure in search.answered.values():
             for retry in failure.answer.retries:
                 self._tried(failure, retry.listed, retry, tools)
@@ -97,7 +99,8 @@ class Rungs:
     def _refuse(
         self, key: tuple[str, Amount], message: str, trail: Trail, tools: tuple[str, ...]
     ) -> None:
-        found = evolve(finding(Kind.IMPOSSIBLE_RUNG, key[0], message, trail), tools=tools)
+        found = finding(Kind.IMPOSSIBLE_RUNG, key[0], message, trail)
+        found = evolve(found, tools=tools, input_size=self._input_size)
         self._refused[key] = merged(self._refused.get(key), found)
 
     def _out_of_reach(self, resource: str, rung: Amount) -> str | None:

@@ -11,6 +11,7 @@ from lifecycle.core.policy import Policy, Tool
 from lifecycle.core.request import Request
 from lifecycle.core.rules import Rule
 from lifecycle.core.templates import names_in
+from lifecycle.core.units import Size
 from lifecycle.core.values import FrozenMap, replace
 
 ADVICE = "Check a real id with --tool."
@@ -24,6 +25,7 @@ class CheckedTool(NamedTuple):
     path: str
     is_real: bool = False  # the id is no stand-in
     mixes: tuple[str, ...] = ()  # the patterns that the id was made to match together
+    input_size: Size | None = None
 
 
 def subjects(policy: Policy, tool: str | None) -> list[CheckedTool]:
@@ -43,14 +45,15 @@ def alike(policy: Policy, listed: list[CheckedTool]) -> list[list[CheckedTool]]:
     groups: dict[Hashable, list[CheckedTool]] = {}
     for subject in listed:
         own_rules = tuple(entry.pattern for entry in policy.entries_for(subject.id) if entry.rules)
-        key = first_request(policy, subject.id), own_rules, by_id and subject.id
+        size = subject.input_size
+        key = first_request(policy, subject.id, size), own_rules, by_id and subject.id, size
         groups.setdefault(key, []).append(subject)
     return list(groups.values())
 
 
-def first_request(policy: Policy, tool: str) -> Request:
+def first_request(policy: Policy, tool: str, input_size: Size | None = None) -> Request:
     """Return the tool's request without its plain params and env, which decide nothing."""
-    request = policy.request_for(tool)
+    request = policy.request_for(tool, input_size=input_size)
     return replace(request, params=templates(request.params), env=templates(request.env))
 
 

@@ -76,7 +76,8 @@ class Usage:
         if path not in notes and path not in self._applied:
             trail = Trail(failure.visit.trail, failure.cause)
             found = finding(Kind.UNUSED_RULE, path, _never_applies(why), trail)
-            notes[path] = evolve(found, tools=(tool,))
+            size = failure.visit.state.position.input_size
+            notes[path] = evolve(found, tools=(tool,), input_size=size)
 
     def _idle_rules(self) -> Iterator[tuple[Finding, bool]]:
         """Leave out the rules of a destination or tool that never runs: that is the fault."""

@@ -13,17 +13,18 @@ from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.place import Answer, AskMapper, NoAnswer
 from lifecycle.core.policy import Policy
+from lifecycle.core.units import Size
 from lifecycle.core.values import member
 from lifecycle.core.vocabulary import Cause, Phase
 
 Failure = Cause | int  # a number is the status with which the tool exits
 
 
-def walk(policy: Policy, tool: str, history: Sequence[str]) -> Log:
+def walk(policy: Policy, tool: str, history: Sequence[str], input_size: Size | None = None) -> Log:
     """Fail a job as *history* says, and then let it succeed, if it gets that far."""
     attempts = _attempts(policy, history)
     stages = any(failure is Cause.STAGING for _, failure in attempts)
-    job = imagined.new_job("check", tool, policy, stages=stages)
+    job = imagined.new_job("check", tool, policy, input_size=input_size, stages=stages)
     steps = [Step(job, (job.created,))]
     try:
         for down, failure in attempts:

@@ -15,8 +15,8 @@ from lifecycle.core.evolve import evolve, fold
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.machine import UNPLACED
-from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.request import NOTHING, Request, Resources
+from lifecycle.core.policy import Destination, Policy, Tool
+from lifecycle.core.request import NO_REQUEST, NOTHING, RESOURCES, Request, Resources
 from lifecycle.core.values import replace
 from lifecycle.core.vocabulary import SYSTEM_CAUSES, Cause, Outcome, Result
 from lifecycle.core.wording import met_another_limit
@@ -109,7 +109,9 @@ def anew(recorded: Job, policy: Policy) -> Job:
     """Return the job as it would have been created under *policy*."""
     stages = any(attempt.outcome is Cause.STAGING for attempt in recorded.attempts)
     asked = asked_of(recorded, policy)
-    return imagined.new_job(recorded.id, recorded.tool, policy, asked, stages=stages)
+    return imagined.new_job(
+        recorded.id, recorded.tool, policy, asked, input_size=recorded.input_size, stages=stages
+    )
 
 
 def with_requests(job: Job, record: Sequence[Recorded], policy: Policy) -> list[Recorded]:
@@ -148,7 +150,9 @@ def asked_of(job: Job, policy: Policy) -> Request:
         return job.created.asked
     first = job.created.request.under(job.attempts[0].resources if job.attempts else NOTHING)
     by_tool = {
-        name for entry in policy.entries_for(job.tool) for name, _ in entry.request.amounts()
+        name
+        for name in RESOURCES
+        if isinstance(policy.source_of(job.tool, NO_REQUEST, name, job.input_size), Tool)
     }
     return Request(**{k: v for k, v in asdict(first, recurse=False).items() if k not in by_tool})
 
@@ -158,8 +162,8 @@ def overruled(job: Job, policy: Policy) -> list[str]:
     own, old = job.created.asked, job.created.policy
     if old is None or not (asked := [name for name, _ in own.amounts()]):
         return []
-    was, offered = old.request_for(job.tool), policy.request_for(job.tool)
-    gets = policy.request_for(job.tool, own)
+    was, offered = (each.request_for(job.tool, input_size=job.input_size) for each in (old, policy))
+    gets = policy.request_for(job.tool, own, job.input_size)
     return [
         name
         for name in asked
