@@ -4,6 +4,7 @@ Each invariant is a function of one governed job's history, and raises Assertion
 
     check_invariants(journal.history("42"))
 
+``in_order`` alone takes the entries of many jobs.
 ``lifecycle.testing.strategies`` needs Hypothesis, and ``lifecycle.testing.store_contract`` pytest.
 """
 
@@ -24,6 +25,7 @@ from lifecycle.testing.invariants import (
     staging_budgets,
     terminates,
 )
+from lifecycle.testing.order import in_order
 from lifecycle.testing.simulation import simulate
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "check_invariants",
     "honest_budget",
     "idempotent",
+    "in_order",
     "isolated",
     "no_futile_rerun",
     "no_silent_wait",

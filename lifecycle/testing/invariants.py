@@ -18,6 +18,7 @@ from lifecycle.core.policy import Policy
 from lifecycle.core.request import Request
 from lifecycle.core.retry import EVIDENCE
 from lifecycle.core.rules import Rule
+from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause, Direction, Phase, StageFault
 from lifecycle.store.wire import Wire, pack_policy, policy_named_by
 from lifecycle.testing.moments import (
@@ -188,7 +189,8 @@ def isolated(history: History) -> None:
             logged = tuple(entry.event for entry in history[job.seq : job.seq + len(again)])
             require(again and again == logged, job, f"{event.tag} now gives {again}")
         elif isinstance(event, e.Mapped) and not (event.mapper or event.by_host):
-            step = decide_placement(job, at, unavailable=outages_at(event))
+            earlier = dict.fromkeys(job.awaits, EMPTY)  # that it was placed records their success
+            step = decide_placement(job, at, unavailable=outages_at(event), earlier=earlier)
             same = isinstance(step, Step) and step.job.destination == event.destination
             require(same, job, f"attempt {event.attempt} would now be placed otherwise")
 

@@ -12,6 +12,7 @@ from lifecycle.core.evolve import evolve, fold
 from lifecycle.core.job import Job
 from lifecycle.core.machine import UNPLACED
 from lifecycle.core.policy import Policy
+from lifecycle.core.values import EMPTY
 from lifecycle.core.vocabulary import Cause, Direction, StageFault
 
 History = Sequence[e.Entry]
@@ -88,7 +89,7 @@ def _answer(job: Job, action: Action, cause: Cause) -> Step | None:
     fact: e.Fact
     match action:
         case Map():
-            step = decide_placement(job, FAR_FUTURE)
+            step = decide_placement(job, FAR_FUTURE, earlier=dict.fromkeys(job.awaits, EMPTY))
             return step if isinstance(step, Step) else None
         case Submit():
             return decide_submission(job, FAR_FUTURE, f"token-{job.seq}")
