@@ -10,7 +10,7 @@ from lifecycle.handler import Runner
 
 class BatchScript(NamedTuple):
     command: tuple[str, ...]
-    request: dict[str, Any]  # keyword arguments for Journal.create
+    request: dict[str, Any]  # for Journal.create, but for *array*, a range, and *after_each*
 
 
 class ReadScript(Protocol):
@@ -21,10 +21,12 @@ class ReadScript(Protocol):
         policy: Policy,
         *,
         given: Mapping[str, Any] = ...,
+        job_of: Callable[[str], str | None] = ...,
     ) -> BatchScript | None:
         """Return what the scheduler's own submit command would make of the command, if anything.
 
         *given* are the command line's options, such as ``cores``, which beat the script's.
+        *job_of* returns the job or array of ours that has one of the scheduler's ids, if any does.
         """
 
 

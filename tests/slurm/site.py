@@ -41,19 +41,19 @@ class StandIn:
     def variables(self, file):
         return dict(item.split("=", 1) for item in self._list(file))
 
-    def start_job(self, slurm_id):
+    def start_job(self, slurm_id, **variables):
         """Start the script that sbatch was last given, as a node would."""
         script = self.directory / "script"
         script.chmod(0o700)
         env = self.variables("exported") | {"SLURM_JOB_ID": str(slurm_id), "SLURMD_NODENAME": "n1"}
         flags = dict(word.partition("=")[::2] for word in self.arguments("sbatch"))
-        env["SLURM_JOB_NAME"] = flags["--job-name"]
+        env |= {"SLURM_JOB_NAME": flags["--job-name"], **variables}
         return subprocess.Popen(
             [script], env=env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
 
-    def run_job(self, slurm_id):
-        process = self.start_job(slurm_id)
+    def run_job(self, slurm_id, **variables):
+        process = self.start_job(slurm_id, **variables)
         output = process.communicate(timeout=60)[0]
         return process.returncode, output.decode()
 

@@ -8,9 +8,11 @@ if [ "$name" = sbatch ]; then
     for word; do
         case $word in
         --export-file=*) cat <&"${word#*=}" >"$here/exported" ;;
-        /*) cp "$word" "$here/script" ;;
+        /*) cp "$word" "$here/script"; echo -n "$word" >"$here/command" ;;
         esac
     done
+    # A test may refuse some calls only.
+    [ ! -e "$here/sbatch.check" ] || . "$here/sbatch.check"
 fi
 # scontrol and sacctmgr answer by what they are to show.
 [[ "$*" =~ show\ ([a-z]+) ]] && [ -e "$here/$name-${BASH_REMATCH[1]}.out" ] && name+=-${BASH_REMATCH[1]}

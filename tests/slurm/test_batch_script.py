@@ -17,7 +17,13 @@ POLICY = Policy(
 def read(site):
     def reading(content, **given):
         (site.home / "job.sh").write_bytes(content.encode() if type(content) is str else content)
-        return read_batch_script(["job.sh", "x"], site.home, POLICY, given=given)
+        return read_batch_script(
+            ["job.sh", "x"],
+            site.home,
+            POLICY,
+            given=given,
+            job_of={"7": "trim", "7_2": "trim_2"}.get,
+        )
 
     return reading
 
@@ -145,6 +151,31 @@ def test_a_partition_names_its_destination_and_cuts_the_defaults(read):
     assert (request["destination"], request["memory"].mib) == ("small", 1024)
 
 
+def test_an_array_is_left_to_the_caller(read):
+    request = read("#!/bin/sh\n#SBATCH -a 1-30%6\n").request
+    assert (request["array"], request["params"]) == ("1-30%6", {"job-name": "job.sh"})
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "left"),
+    [
+        ("afterok:7", {"after": ("trim",)}, None),
+        (
+            "afterok:9:7_2,afterok:call,singleton",
+            {"after": ("trim_2", "call")},
+            "afterok:9,singleton",
+        ),
+        ("7,aftercorr:7", {"after_any": ("trim",), "after_each": ("trim",)}, None),
+        ("afterok:8?afternotok:9", {}, "afterok:8?afternotok:9"),
+        ("after:7", {}, "after:7"),
+    ],
+)
+def test_a_dependency_on_our_own_submission_follows_the_job(read, text, order, left):
+    request = read(f"#!/bin/sh\n#SBATCH --dependency={text}\n").request
+    assert {key: names for key, names in request.items() if "after" in key} == order
+    assert request["params"].get("dependency") == left
+
+
 def test_gpus_of_a_model_can_grow(read):
     request = read("#!/bin/sh\n#SBATCH --gres=ssd:2,gpu:a100:2\n").request
     assert (request["gpus"], request["params"]["gres"]) == (2, "ssd:2,gpu:a100:{gpus}")
@@ -158,8 +189,9 @@ def test_anything_else_is_a_plain_command(read, content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("#!/bin/sh\n\n#SBATCH --array=1-9\n", r"line 3: .*lifecycle submit --slurm"),
-        ("#!/bin/sh\n#SBATCH -a 1-9\n", "submit one job for each"),
+        ("#!/bin/sh\n\n#SBATCH --wrap=true\n", "line 3: .*give the command after --"),
+        ("#!/bin/sh\n#SBATCH -d afternotok:7\n", 'cannot follow job "trim"'),
+        ("#!/bin/sh\n#SBATCH -d afterok:7?afterok:9\n", 'cannot follow job "trim"'),
         ("#!/bin/sh\n#SBATCH hetjob\n", "several parts"),
         ("#!/bin/sh\n#SBATCH -t 1h\n", r'"1h" is no value for --time\. Write --time=1:30:00'),
         ("#!/bin/sh\n#SBATCH --mem=$MEM\n", "no value for --mem"),

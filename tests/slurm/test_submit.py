@@ -65,8 +65,8 @@ def test_the_docs_destination(site, monkeypatch):
 @pytest.mark.parametrize(
     ("details", "words"),
     [
-        ({"params": {"array": "1-9"}}, "submit one job for each"),
-        ({"params": {"arr": "1-9"}}, "submit one job for each"),
+        ({"params": {"array": "1-9"}}, "use submit --array"),
+        ({"params": {"arr": "1-9"}}, "use submit --array"),
         ({"params": {"wrap": "touch pwned"}}, "give the command after --"),
         ({"params": {"requeue": True}}, "rules decide on retries"),
         ({"params": {"qos=x --wrap": "y"}}, "not the name of an option"),

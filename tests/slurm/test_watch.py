@@ -246,3 +246,11 @@ def test_the_poll_interval_is_a_setting(site, monkeypatch):
     monkeypatch.setenv("LIFECYCLE_POLL_INTERVAL", "soon")
     with pytest.raises(LifecycleError, match=r'^LIFECYCLE_POLL_INTERVAL: "soon"'):
         SlurmRunner(site.home)
+
+
+def test_a_state_that_we_do_not_know_is_reported_until_it_passes(site):
+    site.submit()
+    for state, unrecognized in [("RUNNING", None), ("LIMBO", "LIMBO"), ("RUNNING", None)]:
+        site.slurm.answers("squeue", site.queued(state))
+        site.poll()
+        assert site.attempt.unrecognized == unrecognized

@@ -25,6 +25,7 @@ class Listed(NamedTuple):
     nodes: tuple[str, ...] = ()  # once it runs
     pending: str | None = None  # why it waits, unless only for its turn
     details: Any = None  # for Cluster.ending
+    unknown_state: str | None = None
 
 
 class Accounted(Protocol):

@@ -10,7 +10,7 @@ from lifecycle.core.events import Aborted, Fact, NotSubmitted, Submitted
 from lifecycle.core.job import Job
 from lifecycle.core.units import parse_duration
 from lifecycle.core.vocabulary import Cause
-from lifecycle.runners.attempt_files import WorkDirectory
+from lifecycle.runners.attempt_files import AttemptFiles, WorkDirectory
 from lifecycle.runners.batch.cluster import Cluster, Failure
 from lifecycle.runners.batch.commands import CommandError, NotCalled
 from lifecycle.runners.batch.watch import Watcher, tokens_of
@@ -36,24 +36,32 @@ class BatchRunner(WorkDirectory):
         files = self.files(job, action.attempt)
         files.prepare()
         try:
-            external_id = self._cluster.send(files, action, token)
+            return self.sent(files, token, self._cluster.send(files, action, token))
         except PolicyError as error:
             return Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
         except CommandError as error:
-            unsent = isinstance(error, NotCalled)
-            meaning = Failure.LATER if unsent else self._cluster.failure(error)
-            if meaning is Failure.IN_DOUBT:
+            if self.failure(error) is Failure.IN_DOUBT:
                 raise
-            # We may have misread the command's words. The claim makes the answer true regardless.
-            if claimant := files.withdraw(token):
-                return Submitted(attempt=action.attempt, external_id=claimant, token=token)
-            if meaning is Failure.LATER:
-                return NotSubmitted(attempt=action.attempt, token=token, message=str(error))
-            return Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
+            return self.not_sent(files, token, error)
+
+    def failure(self, error: CommandError) -> Failure:
+        return Failure.LATER if isinstance(error, NotCalled) else self._cluster.failure(error)
+
+    def sent(self, files: AttemptFiles, token: str, id: str) -> Submitted | NotSubmitted:
         if files.claim(token).is_symlink() and not files.claimant(token):
             words = "another handler withdrew the token while it was being sent"
-            return NotSubmitted(attempt=action.attempt, token=token, message=words)
-        return Submitted(attempt=action.attempt, external_id=external_id, token=token)
+            return NotSubmitted(attempt=files.attempt, token=token, message=words)
+        return Submitted(attempt=files.attempt, external_id=id, token=token)
+
+    def not_sent(
+        self, files: AttemptFiles, token: str, error: CommandError
+    ) -> Submitted | NotSubmitted | Aborted:
+        # We may have misread the command's words. The claim makes the answer true regardless.
+        if claimant := files.withdraw(token):
+            return Submitted(attempt=files.attempt, external_id=claimant, token=token)
+        if self.failure(error) is Failure.LATER:
+            return NotSubmitted(attempt=files.attempt, token=token, message=str(error))
+        return Aborted(attempt=files.attempt, cause=Cause.REJECTED, message=str(error))
 
     def find(self, job: Job, action: Find) -> Submitted | NotSubmitted:
         files, token = self.files(job, action.attempt), action.token

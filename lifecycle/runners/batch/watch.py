@@ -24,6 +24,7 @@ from lifecycle.core.events import (
     Started,
     Stopped,
     Submitted,
+    Unrecognized,
 )
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause, Result
@@ -109,6 +110,8 @@ def _twins(job: Job, attempt: Attempt, sent: Sequence[Listed]) -> Iterator[Submi
 
 
 def _progress(attempt: Attempt, listed: Listed) -> Iterator[Fact]:
+    if listed.unknown_state != attempt.unrecognized:
+        yield Unrecognized(attempt=attempt.number, state=listed.unknown_state)
     if attempt.started:
         return
     if listed.nodes:

@@ -92,14 +92,10 @@ def ran_in_scratch(files: AttemptFiles) -> bool:
 
 def read_stderr(files: AttemptFiles) -> tuple[str | None, Path]:
     """Return the tail of the tool's errors followed by the scheduler's, and the tool's file."""
-    own = _own_stderr(files)
+    own = Path(f"{files.stderr}.link")
     if not own.is_file():
         return files.stderr_tail(), files.stderr
     return (tail_of(own) or "") + (files.stderr_tail() or "") or None, own.resolve()
-
-
-def _own_stderr(files: AttemptFiles) -> Path:
-    return files.directory / "stderr.link"
 
 
 def redirections(files: AttemptFiles, out: str, err: str, append: bool) -> list[str]:
@@ -109,8 +105,12 @@ def redirections(files: AttemptFiles, out: str, err: str, append: bool) -> list[
         return []
     opened = [f"{arrow}{out}"] if out else []
     opened.append("2>&1" if errors == out else f"2{arrow}{err}")
-    link = f'"$(command -p realpath -m -- {errors})" {word(str(_own_stderr(files)))}'
-    return [f"exec {' '.join(opened)} || exit", f"command -p ln -sf -- {link}"]
+    links = [
+        f'command -p ln -sf -- "$(command -p realpath -m -- {name})" {word(f"{own}.link")}'
+        for name, own in ((out, files.stdout), (errors, files.stderr))
+        if name
+    ]
+    return [f"exec {' '.join(opened)} || exit", *links]
 
 
 def word(text: str) -> str:

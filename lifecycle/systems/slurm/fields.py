@@ -9,11 +9,13 @@ from lifecycle.core.units import MAX_BYTES, MAX_DURATION
 
 NO_NODES = "None assigned"
 MAX_NODES = 20_000
+_MAX_TASKS = 4_000_001  # the highest MaxArraySize
 
 _MEMORY = re.compile(r"([0-9]{1,19}(?:\.[0-9]{0,9})?)([kmgtp]?)i?b?([nc]?)\??", re.IGNORECASE)
 _TIME = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})(?:\.[0-9]{1,6})?")
 _NAME = re.compile(r"(?:[^,\[]|\[[^\]]*+\]?)++")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_TASKS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
 
 
 @lru_cache(maxsize=4096)
@@ -55,6 +57,13 @@ def expand_nodes(text: str) -> tuple[str, ...]:
             return (text,)
         nodes += map("".join, product(*choices))
     return tuple(nodes)
+
+
+def array_indices(text: str) -> list[int]:
+    """Read 1-9:2,12%4, with or without brackets. What is cut short or vast is left out."""
+    parts = (_TASKS.fullmatch(part) for part in text.strip("[]").partition("%")[0].split(","))
+    spans = (range(int(it[1]), int(it[2] or it[1]) + 1, int(it[3] or 1)) for it in parts if it)
+    return sorted({index for span in spans if len(span) <= _MAX_TASKS for index in span})
 
 
 def _numbers(ranges: str) -> list[str]:

@@ -21,10 +21,16 @@ def without_token(name: str) -> str:
 
 
 def argument(job_key: str) -> str:
+    """In the key of a Slurm array's jobs, "%a+1000" stands for a task's id plus 1000."""
     return f"lifecycle-job={job_key}"
 
 
-def job_key_in(submit_line: str) -> str:
+def job_key_in(submit_line: str, id: str) -> str:
     """Return what is the same for all attempts of one of our jobs, or nothing."""
-    found = _ARGUMENT.search(submit_line.strip())
-    return found[1] if found else ""
+    if not (found := _ARGUMENT.search(submit_line.strip())):
+        return ""
+    key, is_array, offset = found[1].partition("%a+")
+    if not is_array:
+        return key
+    task = id.partition("_")[2]
+    return f"{key}{int(task) + int(offset)}" if task.isdecimal() and offset.isdecimal() else ""

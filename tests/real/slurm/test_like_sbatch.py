@@ -88,6 +88,31 @@ def test_scripts_and_environments_give_the_same_job_both_ways(log_in):
         assert seen(user.home / f"seen-ours-{name}") == seen(user.home / f"seen-plain-{name}"), name
 
 
+def test_an_arrays_tasks_see_the_same_both_ways(log_in):
+    user = log_in()
+    show = "echo $SLURM_ARRAY_TASK_{ID,COUNT,MIN,MAX,STEP} $SLURM_JOB_NAME"
+    lines = "#SBATCH -J t -a 2-8:3 --mem=64 -o %x/%A_%a.log"
+    grow = f'[ "$LIFECYCLE_JOB" != ours_5 ] || {hog(90, 12)}'
+    user.write("a.sh", f"#!/bin/bash\n{lines}\n{grow}\n{show}\n")
+    user.shell("mkdir t; sbatch -W a.sh; mv t plain; mkdir t")
+    user.shell("lifecycle submit --slurm --job ours -- a.sh")
+    user.work_off()
+    first = user.job("ours_2").attempts[0].external_id.partition("_")[0]
+    assert [user.job(f"ours_{n}").attempts[0].external_id for n in (5, 8)] == [
+        f"{first}_5",
+        f"{first}_8",
+    ]
+    assert outcomes(user.job("ours_5")) == ["oom", "succeeded"]
+    for n in (2, 5, 8):
+        assert (user.home / f"t/{first}_{n}.log").read_text() == (
+            user.home / f"plain/1_{n}.log"
+        ).read_text()
+    assert len(list((user.home / "t").iterdir())) == 3
+    user.shell("sacct -P -o JobID,JobName,State,Submit,SubmitLine >records")
+    joined = json.loads(user.shell(f"lifecycle replay records {first}_5 --json"))
+    assert [attempt["outcome"] for attempt in joined["attempts"]] == ["oom", "succeeded"]
+
+
 def test_run_passes_on_its_limits_and_its_input(log_in):
     user = log_in(accounting=False)
     run = "lifecycle run --slurm -- bash -c 'ulimit -s; wc -l'"

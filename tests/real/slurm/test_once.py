@@ -132,3 +132,29 @@ def test_jobs_end_while_slurmdbd_is_down(log_in):
     user.cluster.service("stop", "slurmdbd")
     user.work_off()
     assert_ran_once(user)
+
+
+def test_a_handler_killed_after_it_sent_an_array_adopts_every_task(log_in, accounting):
+    user = log_in(accounting=accounting)
+    user.submit("job", "true", "--array", "1-5", "--memory", "64MiB")
+    assert user.start_handler(env=with_sbatch(user, f"{SBATCH} --hold; {KILL_THE_HANDLER}")).wait()
+    user.start_handler()
+    for n in range(1, 6):
+        found = user.when(f"job_{n}", lambda job: job.attempts[0].external_id)
+        assert found.attempts[0].external_id == f"1_{n}"
+    user.shell("lifecycle cancel job_3; scancel '1_[4-5]'")
+    for n in (3, 4, 5):
+        assert outcomes(user.settled(f"job_{n}")) == ["cancelled"]
+    user.shell("scontrol release 1_1,1_2")
+    assert_ran_once(user, "job_1")
+    assert_ran_once(user, "job_2")
+
+
+def test_an_array_above_a_submit_limit_goes_in_parts(log_in):
+    user = log_in(conf=["AccountingStorageEnforce=limits"])
+    user.shell("sacctmgr -i modify qos normal set MaxSubmitJobsPerUser=5")
+    wait_for(lambda: "MaxSubmitJobsPU=5(" in user.shell("scontrol show assoc_mgr flags=qos"))
+    user.submit("job", "true", "--array", "1-12", "--memory", "64MiB")
+    user.work_off()
+    for n in range(1, 13):
+        assert_ran_once(user, f"job_{n}")

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from lifecycle import Journal, load_policy
 from tests.real.slurm.cluster import wait_for
-from tests.real.slurm.user import outcomes, places
+from tests.real.slurm.user import hog, outcomes, places
 
 DOCS = (Path(__file__).parents[3] / "docs/slurm.md").read_text()
+SCRIPTS = re.findall(r"```bash\n(.*?)```", DOCS, re.DOTALL)
 HOSTILE = "a b,c=d'\"\\ $(touch pwned) `touch pwned`; %j\r\n#SBATCH --hold\n#PBS -h\nü"
 
 
@@ -23,7 +24,9 @@ def create(user, name, params=(), command=("true",), **request):
 
 def test_the_docs_examples_work(log_in):
     user = log_in()
-    user.write("align.sh", re.search(r"```bash\n(.*?)```", DOCS, re.DOTALL)[1])
+    user.write("align.sh", SCRIPTS[0])
+    user.write("handler.sh", SCRIPTS[1])
+    user.shell("scontrol update partition=short maxtime=60")
     for example in re.findall(r"```sh\n(.*?)```", DOCS, re.DOTALL):
         user.shell(f"{example}\nwait")
     assert outcomes(user.settled("one")) == outcomes(user.settled("two")) == ["succeeded"]
@@ -31,6 +34,20 @@ def test_the_docs_examples_work(log_in):
         f"aligning {name}.fq with 100 MiB\n" for name in ("one", "reads", "two")
     ]
     assert load_policy(user.home / "policy.toml") == user.job("one").policy
+
+
+def test_the_docs_handler_outlasts_its_jobs(log_in):
+    user = log_in(accounting=False)
+    user.write("handler.sh", SCRIPTS[1].replace("--time=60", "--time=1").replace("55m", "15s"))
+    # The first attempt lasts until a second handler has replaced the first.
+    replaced = 'squeue -h -t all -n lifecycle -o %T | sort | xargs | grep -q "COMPLETED RUNNING"'
+    user.submit("job", f"until {replaced}; do sleep 1; done; {hog(90, 12)}", "--memory", "64MiB")
+    user.shell("sbatch handler.sh")
+    assert outcomes(user.settled("job")) == ["oom", "succeeded"]
+    wait_for(lambda: not user.shell("squeue -h"), "the last handler to leave no successor")
+    states = user.shell("squeue -h -t all -n lifecycle -o %T").split()
+    assert len(states) > 1
+    assert set(states) == {"COMPLETED"}
 
 
 def test_params_env_arguments_and_paths_arrive_as_data(log_in):

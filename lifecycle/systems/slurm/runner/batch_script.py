@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from lifecycle.systems.slurm.runner.commands import inherited_environment
 from lifecycle.systems.slurm.runner.policy import RUNNER
 from lifecycle.systems.slurm.runner.request import Flags
 
+_ORDER = {"afterok": "after", "afterany": "after_any", "aftercorr": "after_each"}
+
 
 def read_batch_script(
     command: Sequence[str],
@@ -27,8 +29,9 @@ def read_batch_script(
     policy: Policy,
     *,
     given: Mapping[str, Any] = EMPTY,
+    job_of: Callable[[str], str | None] = lambda id: None,
 ) -> BatchScript | None:
-    """*given* are the command line's options, which beat the script and the variables."""
+    """See ``runners.scheduler.ReadScript``."""
     if not command:
         return None
     name, *arguments = command
@@ -61,6 +64,10 @@ def read_batch_script(
             defaults.for_script(request, flags, unsaid, policy, destination)
         elif "memory" in unsaid and "cores" in request:
             defaults.for_cores(request, flags, policy, destination)
+    if "array" in flags:
+        request["array"] = flags.pop("array")
+    if "dependency" in flags:
+        request |= _order(name, flags, job_of)
     params = {flag: escape(value) or True for flag, value in flags.items()}
     request["params"] = params | _growing_gpus(flags, own.get("gpus"))
     return BatchScript(tuple(command), request)
@@ -83,6 +90,34 @@ def _destination(name: str, flags: Flags, policy: Policy) -> Destination | None:
         f"{name}: no destination has the partition {quoted(flags['partition'])}. "
         f"{suggestion(flags['partition'], reversed(by_partition))}"
     )
+
+
+def _order(
+    name: str, flags: Flags, job_of: Callable[[str], str | None]
+) -> dict[str, tuple[str, ...]]:
+    """Take our own jobs out of --dependency, where Slurm would wait for one attempt alone."""
+    text = flags.pop("dependency")
+    order: dict[str, tuple[str, ...]] = {}
+    left = []
+    for clause in re.split("[,?]", text):
+        kind, *ids = (
+            f"afterany:{clause}".split(":") if clause[:1].isdecimal() else clause.split(":")
+        )
+        ours = {id: job_of(id) if re.fullmatch("[0-9_+*]*", id) else id for id in ids}
+        ours = {id: job for id, job in ours.items() if job and (kind != "after" or job == id)}
+        if ours and ("?" in text or kind not in _ORDER):
+            job = quoted(next(iter(ours.values())))
+            raise LifecycleError(
+                f"{name}: --dependency={text} cannot follow job {job} through its retries. "
+                'Use afterok, afterany or aftercorr, joined by ",".'
+            )
+        if ours:
+            order[_ORDER[kind]] = (*order.get(_ORDER[kind], ()), *filter(None, ours.values()))
+        if (others := [id for id in ids if id not in ours]) or not ids:
+            left.append(":".join([kind, *others]))
+    if left:
+        flags["dependency"] = ",".join(left) if order else text
+    return order
 
 
 def _cut_to(destination: Destination, usual: Resources) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class Commands:
             raise NotCalled(name, words)
         ours = {k: v for k, v in inherited_environment().items() if not k.startswith(_PREFERENCES)}
         env = ours | {key: value for key, value in variables.items() if key not in _NOT_OURS}
+        if name == "sacct":
+            env["SLURM_BITSTR_LEN"] = "0"  # or a list of tasks is cut short
         if self._cluster:
             env["SLURM_CLUSTERS"] = self._cluster
         try:

@@ -16,11 +16,7 @@ Flags = dict[str, str]
 MEMORY_FLAGS = ("mem", "mem-per-cpu", "mem-per-gpu")
 
 REFUSED = {
-    "array": (
-        "each task of an array needs retries of its own, so submit one job for each: for i in "
-        "$(seq 1 10); do lifecycle submit --slurm -- ./job.sh $i; done. In the script, "
-        "read $1 in place of $SLURM_ARRAY_TASK_ID"
-    ),
+    "array": "each task of an array needs retries of its own, so use submit --array",
     "requeue": "the policy's rules decide on retries, so leave this out",
     "wrap": "give the command after -- instead",
     "export-file": "set the variables under env instead",

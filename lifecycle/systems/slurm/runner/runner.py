@@ -5,23 +5,42 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from typing import NamedTuple
 
-from lifecycle.core.actions import Find, Kill, Submit, Watch
+from lifecycle.core.actions import Find, Kill, Release, Submit, Watch
 from lifecycle.core.errors import PolicyError
-from lifecycle.core.events import Aborted, Fact, NotSubmitted, Submitted
+from lifecycle.core.events import Aborted, Fact, NotSubmitted, Released, Submitted
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Cause
 from lifecycle.runners import environment
 from lifecycle.runners.attempt_files import WorkDirectory
+from lifecycle.runners.batch.cluster import Failure
 from lifecycle.runners.batch.commands import CommandError, NotInstalled
 from lifecycle.runners.batch.runner import BatchRunner, default_poll_interval
+from lifecycle.runners.batch.watch import tokens_of
 from lifecycle.systems.slurm.flags import long_name
-from lifecycle.systems.slurm.runner import nodes
+from lifecycle.systems.slurm.runner import arrays, nodes
 from lifecycle.systems.slurm.runner.cluster import SlurmCluster
 from lifecycle.systems.slurm.runner.commands import cluster_in
 from lifecycle.systems.slurm.runner.policy import RUNNER, cluster_policy
 from lifecycle.systems.slurm.runner.request import flags_in, joined
+from lifecycle.systems.slurm.runner.sbatch import Submission
+from lifecycle.systems.slurm.runner.script import array_key
+
+Answer = Submitted | NotSubmitted | Aborted
+
+
+class _Connection(NamedTuple):
+    cluster: SlurmCluster
+    runner: BatchRunner
+
+
+class _Route(NamedTuple):
+    """Where an attempt was sent. Its own files say, since another handler has other variables."""
+
+    cluster: str
+    task_tokens: dict[str, str]
 
 
 class SlurmRunner(WorkDirectory):
@@ -35,8 +54,8 @@ class SlurmRunner(WorkDirectory):
     ) -> None:
         super().__init__(work)
         self.poll_interval = default_poll_interval() if poll_interval is None else poll_interval
-        self._clusters: dict[str, tuple[SlurmCluster, BatchRunner]] = {}
-        self._watched_on: dict[str | None, str] = {}  # by token, to spare the file system
+        self._clusters: dict[str, _Connection] = {}
+        self._routes: dict[str | None, _Route] = {}  # by token, to spare the file system
 
     @staticmethod
     def policy() -> Policy:
@@ -46,31 +65,49 @@ class SlurmRunner(WorkDirectory):
     def submit(self, job: Job, action: Submit, token: str) -> Submitted | NotSubmitted | Aborted:
         """Send the attempt to sbatch."""
         try:
-            name = _cluster_for(job, action.destination.params)
+            runner = self._connect(self._assign(job, action)).runner
         except PolicyError as error:
             return Aborted(attempt=action.attempt, cause=Cause.REJECTED, message=str(error))
-        (files := self.files(job, action.attempt)).prepare()
-        with suppress(FileExistsError):
-            (files.directory / "cluster").symlink_to(f"={name}")
-        return self._on(self._cluster_of(job, action.attempt)).submit(job, action, token)
+        return runner.submit(job, action, token)
+
+    def submit_many(
+        self, submissions: Sequence[tuple[Job, Submit, str]]
+    ) -> Iterator[tuple[str, Answer]]:
+        """Send an array's jobs that ask for the same as one Slurm array, and others one by one."""
+        alike: dict[tuple[str, int, object], dict[int, Submission]] = defaultdict(dict)
+        for job, action, token in submissions:
+            with suppress(PolicyError):  # submit has the answer to that
+                name, index = self._assign(job, action), job.created.index
+                files = self.files(job, action.attempt)
+                size = self._connect(name).cluster.max_array_size()
+                # A backslash in a file's name would turn %a off.
+                if index is not None and size and "\\" not in str(files.directory):
+                    task = Submission.of(files, action.destination, token)
+                    shared = array_key(job), arrays.shared_part(task)
+                    alike[name, index - index % size, shared][index % size] = task
+                    continue
+            yield job.id, self.submit(job, action, token)
+        for (name, offset, _), tasks in alike.items():
+            yield from self._send_tasks(self._connect(name), tasks, offset)
 
     def find(self, job: Job, action: Find) -> Submitted | NotSubmitted:
         """Adopt the submission that has the token, or see that none can ever run."""
-        return self._on(self._cluster_of(job, action.attempt)).find(job, action)
+        return self._follow(self._route(job, action.attempt)).find(job, action)
 
     def poll(self, watched: Sequence[tuple[Job, Watch]]) -> Iterator[tuple[str, Fact]]:
         """Ask each cluster once. One that does not answer holds up no other."""
-        known, self._watched_on = self._watched_on, {}
-        by_cluster = defaultdict(list)
+        known, self._routes = self._routes, {}
+        for connection in self._clusters.values():
+            connection.cluster.task_tokens.clear()
+        by_runner = defaultdict(list)
         for job, watch in watched:
-            name = known.get(watch.token) if watch.token else None
-            name = self._cluster_of(job, watch.attempt) if name is None else name
-            self._watched_on[watch.token] = name
-            by_cluster[name].append((job, watch))
+            route = (watch.token and known.get(watch.token)) or self._route(job, watch.attempt)
+            self._routes[watch.token] = route
+            by_runner[self._follow(route)].append((job, watch))
         failed = None
-        for name, own in by_cluster.items():
+        for runner, own in by_runner.items():
             try:
-                yield from self._on(name).poll(own)
+                yield from runner.poll(own)
             except CommandError as error:
                 failed = error
         if failed:
@@ -78,7 +115,13 @@ class SlurmRunner(WorkDirectory):
 
     def kill(self, job: Job, action: Kill) -> None:
         """Cancel the submission, if its id is still ours."""
-        self._on(self._cluster_of(job, action.attempt)).kill(job, action)
+        self._follow(self._route(job, action.attempt)).kill(job, action)
+
+    def release(self, job: Job, action: Release) -> Released | None:
+        """Remove the attempt's scratch directory."""
+        if job.created.array is not None:
+            arrays.unlink(self.files(job, action.attempt))
+        return super().release(job, action)
 
     def unavailable(self, job: Job) -> Mapping[str, str]:
         """Name the destinations whose partitions can run nothing now."""
@@ -87,26 +130,65 @@ class SlurmRunner(WorkDirectory):
             if destination.runner == RUNNER:
                 params = job.next_request.params | destination.params
                 try:
-                    groups = self._connect(_cluster_for(job, params))[0].node_groups()
+                    groups = self._connect(_cluster_for(job, params)).cluster.node_groups()
                     why = nodes.outage(groups, joined(destination.params.get("partition")))
                 except NotInstalled as error:
                     why = str(error)
                 outages[destination.id] = why
         return {name: why for name, why in outages.items() if why}
 
-    def _cluster_of(self, job: Job, attempt: int) -> str:
-        """Another handler may have other variables, so the attempt's own files have the name."""
+    def _send_tasks(
+        self, to: _Connection, tasks: dict[int, Submission], offset: int
+    ) -> Iterator[tuple[str, Answer]]:
+        """Halve what Slurm will not take at once: a limit may leave room for some of it."""
+        array = arrays.link(tasks, offset) if len(tasks) > 1 else None
+        left, size = list(tasks), len(tasks)
+        while some := left[:size]:
+            try:
+                if array and size > 1:
+                    id = to.cluster.send_as_it_is(arrays.of_tasks(array, some))
+                    ids = [f"{id}_{number}" for number in some]
+                else:
+                    ids = [to.cluster.send_as_it_is(tasks[some[0]])]
+            except CommandError as error:
+                if to.runner.failure(error) is Failure.IN_DOUBT:
+                    raise
+                if size := len(some) // 2:
+                    continue
+                for task in (tasks[number] for number in left):
+                    yield task.files.job.id, to.runner.not_sent(task.files, task.token, error)
+                    arrays.unlink(task.files)
+                return
+            del left[: len(some)]
+            for task, id in zip((tasks[number] for number in some), ids, strict=True):
+                yield task.files.job.id, to.runner.sent(task.files, task.token, id)
+
+    def _assign(self, job: Job, action: Submit) -> str:
+        """Return the attempt's cluster, which its first submission fixes. Raises PolicyError."""
+        name = _cluster_for(job, action.destination.params)
+        (files := self.files(job, action.attempt)).prepare()
+        with suppress(FileExistsError):
+            (files.directory / "cluster").symlink_to(f"={name}")
+        return self._route(job, action.attempt).cluster
+
+    def _route(self, job: Job, number: int) -> _Route:
+        files, attempt = self.files(job, number), job.attempt(number)
+        tokens = tokens_of(attempt) if attempt and job.created.array is not None else []
+        tasks = {label: token for token in tokens if (label := arrays.task_label(files, token))}
         try:
-            return os.readlink(self.files(job, attempt).directory / "cluster").removeprefix("=")
+            return _Route(os.readlink(files.directory / "cluster").removeprefix("="), tasks)
         except FileNotFoundError:  # release 0.1 sent it
-            return os.environ.get("SLURM_CLUSTERS", "")
+            return _Route(os.environ.get("SLURM_CLUSTERS", ""), tasks)
 
-    def _on(self, cluster: str) -> BatchRunner:
-        return self._connect(cluster)[1]
+    def _follow(self, route: _Route) -> BatchRunner:
+        connection = self._connect(route.cluster)
+        connection.cluster.task_tokens |= route.task_tokens
+        return connection.runner
 
-    def _connect(self, name: str) -> tuple[SlurmCluster, BatchRunner]:
+    def _connect(self, name: str) -> _Connection:
         if name not in self._clusters:
-            self._clusters[name] = (cluster := SlurmCluster(name)), BatchRunner(self._work, cluster)
+            cluster = SlurmCluster(name)
+            self._clusters[name] = _Connection(cluster, BatchRunner(self._work, cluster))
         return self._clusters[name]
 
 

@@ -19,7 +19,9 @@ from lifecycle.systems.slurm import marks
 from lifecycle.systems.slurm.flags import long_name
 from lifecycle.systems.slurm.runner import exports, request
 from lifecycle.systems.slurm.runner.commands import Commands, inherited_environment
-from lifecycle.systems.slurm.runner.script import script
+from lifecycle.systems.slurm.runner.script import array_key, script
+
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 # The words of Slurm's error table. Whatever else sbatch says is about the request.
 _VERDICT = "Batch job submission failed: "
@@ -41,49 +43,47 @@ _LATER = re.compile(
 
 @frozen
 class Submission:
+    files: AttemptFiles
+    token: str
     flags: request.Flags
     script: Path
     job_key: str
-    exported: bytes
-    variables: dict[str, str]  # for sbatch itself
+    exported: bytes  # the job's environment
+    variables: dict[str, str]  # sbatch's own
 
     @classmethod
     def of(cls, files: AttemptFiles, destination: Destination, token: str) -> "Submission":
-        """Raises PolicyError if Slurm could not be asked for this."""
-        saved, own = environment.saved(files.job), inherited_environment()
+        """Write the attempt's wrapper. Raises PolicyError if Slurm could not be asked for this."""
+        job = files.job
+        saved, own = environment.saved(job), inherited_environment()
         submitters = exports.outside_a_job(saved.env) if saved else own
-        asked = request.flags_in(destination.params, submitters | own)
-        asked.pop("clusters", None)  # every command is told of it
-        directory = files.cwd / asked.get("chdir", "")
-        if not directory.is_dir():
-            raise PolicyError(f"the directory {quoted(str(directory))} does not exist.")
+        asked = _for_this_attempt(request.flags_in(destination.params, submitters | own), job)
         export = asked.get("export") or submitters.get("SBATCH_EXPORT") or "ALL"
-        env = exports.exported(export, own | submitters) | files.environment(submitters | own)
+        flags = request.with_resources(asked, destination.resources) | _our_flags(files, asked)
+        if not exports.exports_all(export):
+            flags["get-user-env"] = ""  # as any other --export implies
+        attempts = files.environment(submitters | own)
+        env = exports.exported(export, own | submitters) | attempts
         if "get-user-env" not in asked:
             env |= exports.limits(asked.get("propagate"), saved)
-        # Only a script's first attempt takes its list of partitions: a retry may not fit them all.
-        partitions = asked.pop("partitions", "")
-        if files.attempt == 1 and asked.get("partition") in partitions.split(","):
-            asked["partition"] = partitions
-        ours = {
-            "job-name": job_name(files.job),
-            # The wrapper changes directory too, and knows what to do without an implied one.
-            "chdir": "/" if files.job.created.directory_implied else str(directory),
-            "output": _literal(files.stdout),
-            "error": _literal(files.stderr),
-            "open-mode": "append",  # a submission that arrives late must not empty them
-            "input": "/dev/null",
-            "export": "ALL",  # of the file that we give, which NONE would make sbatch ignore
-            "no-requeue": "",
-            "parsable": "",
-        }
-        if not exports.exports_all(export):
-            ours["get-user-env"] = ""  # as any other --export implies
-        flags = request.with_resources(asked, destination.resources) | ours
-        exported = b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items())
-        variables = {key: value for key, value in submitters.items() if key.startswith("SBATCH_")}
-        path = script(files, token, asked, saved.umask if saved else None)
-        return cls(flags, path, files.directory.parent.name, exported, variables)
+        key, in_script = files.directory.parent.name, {}
+        if job.created.array is not None:
+            key = f"{array_key(job)}_{job.created.index}"
+            # The tasks of a Slurm array share one environment. What is no secret can differ.
+            secret = {name for name, text in destination.env.items() if "${env:" in text}
+            in_script = {
+                k: v for k, v in attempts.items() if _NAME.fullmatch(k) and k not in secret
+            }
+            env = {k: v for k, v in env.items() if k not in in_script and "SLURM_ARRAY_" not in k}
+        return cls(
+            files,
+            token,
+            flags,
+            script(files, token, asked, saved.umask if saved else None, in_script),
+            key,
+            b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items()),
+            {name: value for name, value in submitters.items() if name.startswith("SBATCH_")},
+        )
 
     def send(self, slurm: Commands, exclude: Sequence[str] = ()) -> str:
         """Return Slurm's id for the job, or raise a CommandError."""
@@ -118,11 +118,43 @@ def failure(error: CommandError) -> Failure:
 def job_name(job: Job) -> str:
     params = job.destination.params if job.destination else {}
     named = (request.joined(value) for key, value in params.items() if long_name(key) == "job-name")
-    name = next(named, "") or job.tool.rpartition("/")[2] or job.id
+    name = next(named, "") or job.tool.rpartition("/")[2] or job.created.array or job.id
     return re.sub(r"[\x00-\x1f]", " ", name)[:200]
 
 
-def _literal(path: Path) -> str:
+def _for_this_attempt(asked: request.Flags, job: Job) -> request.Flags:
+    asked.pop("clusters", None)  # every command is told of it
+    # Only the first attempt takes a script's list of partitions: a retry may not fit them all.
+    partitions = asked.pop("partitions", "")
+    if len(job.attempts) == 1 and asked.get("partition") in partitions.split(","):
+        asked["partition"] = partitions
+    # Slurm has met a dependency once, and may since have forgotten the jobs that it names.
+    if any(it.started or it.nodes for it in job.attempts) and "singleton" not in asked.get(
+        "dependency", ""
+    ):
+        asked.pop("dependency", None)
+    return asked
+
+
+def _our_flags(files: AttemptFiles, asked: request.Flags) -> request.Flags:
+    directory = files.cwd / asked.get("chdir", "")
+    if not directory.is_dir():
+        raise PolicyError(f"the directory {quoted(str(directory))} does not exist.")
+    return {
+        "job-name": job_name(files.job),
+        # The wrapper changes directory too, and knows what to do without an implied one.
+        "chdir": "/" if files.job.created.directory_implied else str(directory),
+        "input": "/dev/null",
+        "output": file_pattern(files.stdout),
+        "error": file_pattern(files.stderr),
+        "open-mode": "append",  # a submission that arrives late must not empty them
+        "export": "ALL",  # of the file that we give, which NONE would make sbatch ignore
+        "no-requeue": "",
+        "parsable": "",
+    }
+
+
+def file_pattern(path: Path) -> str:
     """Keep Slurm from reading a path as a pattern. One backslash turns all symbols off."""
     text = str(path)
     return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")

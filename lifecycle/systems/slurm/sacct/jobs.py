@@ -28,7 +28,7 @@ def histories(id: str, rows: list[AnyRow]) -> Iterator[tuple[str, History]]:
     for job in _jobs(id, attempts) if len(attempts) > 1 else [attempts]:
         runs = [_run(id, number, attempt) for number, attempt in enumerate(job, 1)]
         last = job[-1].job
-        key = last.submit_line and marks.job_key_in(last.submit_line)
+        key = last.submit_line and marks.job_key_in(last.submit_line, id)
         yield key, History(id, marks.without_token(last.name), runs, last.labels)
 
 
