@@ -19,7 +19,7 @@ from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request
 from lifecycle.core.units import Size
-from lifecycle.core.values import EMPTY, text_table
+from lifecycle.core.values import EMPTY, at, text_table
 from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.new_jobs import Path, creation
 from lifecycle.recorder import Mapper, Recorder
@@ -82,6 +82,7 @@ class Journal:
         destination: str | None = None,
         params: Mapping[str, Any] = EMPTY,
         env: Mapping[str, str] = EMPTY,
+        literal_env: Mapping[str, str] = EMPTY,
         command: Sequence[Path] = (),
         directory: Path | None = None,
         inputs: Sequence[Path] = (),
@@ -89,6 +90,9 @@ class Journal:
         optional_outputs: Sequence[Path] = (),
         open_files: bool = False,
         labels: Mapping[str, str] = EMPTY,
+        input_size: Size | str | None = None,
+        after: str | Sequence[str] = (),
+        after_any: str | Sequence[str] = (),
     ) -> Job:
         """Begin a governed job. Repeating the call changes nothing."""
         created = creation(
@@ -103,6 +107,7 @@ class Journal:
             destination=destination,
             params=params,
             env=env,
+            literal_env=literal_env,
             command=command,
             directory=directory,
             inputs=inputs,
@@ -110,6 +115,9 @@ class Journal:
             optional_outputs=optional_outputs,
             open_files=open_files,
             labels=labels,
+            input_size=input_size,
+            after=after,
+            after_any=after_any,
         )
         return self.recorder.create(id, created)
 
@@ -133,10 +141,13 @@ class Journal:
         cores: int | None = None,
         gpus: int | None = None,
         labels: Mapping[str, str] = EMPTY,
+        input_size: Size | str | None = None,
     ) -> Job:
         """Begin a job about which the host decides everything, and reports its decisions."""
         request = Request(memory=memory, walltime=walltime, cores=cores, gpus=gpus)
-        return self.recorder.create(id, Created(tool=tool, request=request, labels=labels))
+        size = None if input_size is None else at("input_size", Size.parse, input_size)
+        created = Created(tool=tool, request=request, labels=labels, input_size=size)
+        return self.recorder.create(id, created)
 
     def map(
         self,
@@ -191,6 +202,7 @@ class Journal:
         tool: str | Collection[str] = (),
         phase: str | Collection[str] = (),
         labels: Mapping[str, str] = EMPTY,
+        array: str | Collection[str] = (),
         since: datetime | None = None,
         until: datetime | None = None,
         cause: str | Collection[str] = (),
@@ -205,7 +217,8 @@ class Journal:
         filters = Filters(
             tools=_words("tool", tool),
             phases=_words("phase", phase, list(Phase)),
-            labels=tuple(text_table(labels).items()),
+            labels=tuple(at("labels", text_table, labels).items()),
+            arrays=_words("array", array),
             since=_time("since", since),
             until=_time("until", until),
             causes=_words("cause", cause, [*Cause, *Result]),

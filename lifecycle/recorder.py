@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from lifecycle.core import events
 from lifecycle.core.admit import check_creation, check_job_id
@@ -15,6 +16,7 @@ from lifecycle.core.decide import Step, decide, decide_placement, decide_submiss
 from lifecycle.core.errors import (
     DamagedLog,
     InvalidFact,
+    JobExists,
     LifecycleError,
     quoted,
     suggestion,
@@ -26,14 +28,19 @@ from lifecycle.core.place import Answer, AskMapper, NoAnswer
 from lifecycle.core.policy import Destination
 from lifecycle.core.values import EMPTY
 from lifecycle.core.wording import with_words
-from lifecycle.new_jobs import anchored, creation, differences
+from lifecycle.new_jobs import completed, creation, differences
 from lifecycle.store import forks
 from lifecycle.store.base import Append, Conflict, Holder, Lease, Store
+
+if TYPE_CHECKING:
+    from lifecycle.store.logs import Head
+    from lifecycle.store.order import Others
 
 __all__ = ["MAPPER_ENTRY_POINTS", "Mapper", "Recorder", "creation"]
 
 Mapper = Callable[[Job], Destination | str]
 Deciding = Callable[[Job, datetime], Step]
+Amend = Callable[[Step, Append], list[Append]]
 
 MAPPER_ENTRY_POINTS = "lifecycle.mappers"
 MAX_BATCH_JOBS = 100_000
@@ -56,9 +63,11 @@ class Recorder:
         with forks.held_off():  # like the drivers, the codec comes with the first store
             from lifecycle.store.filling import RowFiller
             from lifecycle.store.logs import Logs
+            from lifecycle.store.order import Order
 
         self.logs = Logs(store)
         self.store = self.logs.store
+        self.order = Order(self.logs)
         self.row_filler = RowFiller(self.logs)
         self._writer = writer
         self._clock = clock or _system_clock
@@ -83,7 +92,8 @@ class Recorder:
         _require_small(jobs)
         now = self.now()
         given = {id: self._checked_creation(id, event) for id, event in jobs.items()}
-        created = {id: begin(id, anchored(id, event), now) for id, event in given.items()}
+        self.order.check_new(given)
+        created = {id: begin(id, completed(id, event), now) for id, event in given.items()}
         new = {
             id: self.logs.prepare(
                 None, job, self._entries(Step(job, (job.created,)), now), holder=holder
@@ -111,7 +121,7 @@ class Recorder:
     def _existing(self, id: str, given: Created) -> Job:
         job = self.logs.current(id)
         if found := differences(job.created, given):
-            raise InvalidFact(f"job {quoted(id)} already exists, and differs in its {found}")
+            raise JobExists(id, found)
         return job
 
     def map(
@@ -127,12 +137,22 @@ class Recorder:
             raise InvalidFact(f'job {quoted(id)}: give unavailable as {{"name": "why"}}')
         answers: dict[tuple[datetime | None, int], dict[str, Answer]] = {}
 
+        others: Others
+
         def placing(job: Job, now: datetime) -> Step:
+            nonlocal others
+            others = self.order.others(job)
             choice = _choice(job, destination)
             known = answers.setdefault((job.created_at, job.standing.attempt), {})
             while True:
                 step = decide_placement(
-                    job, now, unavailable=unavailable or EMPTY, answers=known, choice=choice
+                    job,
+                    now,
+                    unavailable=unavailable or EMPTY,
+                    answers=known,
+                    choice=choice,
+                    earlier=others.earlier,
+                    running=others.running,
                 )
                 if not isinstance(step, AskMapper):
                     return step
@@ -140,7 +160,14 @@ class Recorder:
                     raise Conflict  # a mapper must not be asked about a job that has moved on
                 known[step.mapper] = self._ask(step.mapper, job)
 
-        return self._change({id: placing}, lease)[id]
+        def in_order(step: Step, append: Append) -> list[Append]:
+            if lease and _waits(step.job):
+                return self.order.setting_aside(step.job, others, append)
+            if append.slot and append.slot.held:
+                return [append._replace(slot=append.slot._replace(must_fit=True))]
+            return [append]
+
+        return self._change({id: placing}, lease, in_order)[id]
 
     def begin_submit(self, id: str, *, host: str | None = None, lease: Lease | None = None) -> str:
         check_job_id(id)
@@ -198,17 +225,23 @@ class Recorder:
         numbered = enumerate(step.events, job.seq - len(step.events) + 1)
         return [Entry(job.id, seq, now, writer, event) for seq, event in numbered]
 
-    def _change(self, jobs: Mapping[str, Deciding], lease: Lease | None = None) -> dict[str, Job]:
+    def _change(
+        self, jobs: Mapping[str, Deciding], lease: Lease | None = None, amend: Amend | None = None
+    ) -> dict[str, Job]:
         """Decide on the cached jobs, and again on the stored ones if the cache proves stale."""
         trust_cache = True
         while True:
             steps, appends = [], []
             try:
                 for id, deciding in jobs.items():
-                    step, append = self._decide(id, deciding, lease, trust_cache)
+                    (before, last_record), step, now = self._decide(id, deciding, trust_cache)
                     steps.append(step)
-                    if append:
-                        appends.append(append)
+                    if step.events or (amend and lease and _waits(step.job)):
+                        entries = self._entries(step, now)
+                        append = self.logs.prepare(
+                            before, step.job, entries, lease=lease, previous=last_record
+                        )
+                        appends += amend(step, append) if amend else [append]
                 if appends:
                     self.logs.commit(appends, [step.job for step in steps if step.events])
                 break
@@ -219,25 +252,16 @@ class Recorder:
         return {step.job.id: step.job for step in steps}
 
     def _decide(
-        self, id: str, deciding: Deciding, lease: Lease | None, trust_cache: bool
-    ) -> tuple[Step, Append | None]:
+        self, id: str, deciding: Deciding, trust_cache: bool
+    ) -> "tuple[Head, Step, datetime]":
         """Only an append tests the cache, so what would append nothing is decided afresh."""
-        cached = self.logs.cached(id) if trust_cache else None
-        job, last_record = cached or self.logs.head(id)
-        now = self.now()
-        try:
-            step = deciding(job, now)
-            if step.events:
-                entries = self._entries(step, now)
-                return step, self.logs.prepare(
-                    job, step.job, entries, lease=lease, previous=last_record
-                )
-            if not cached:
-                return step, None
-        except InvalidFact:
-            if not cached:
-                raise
-        return self._decide(id, deciding, lease, trust_cache=False)
+        if trust_cache and (head := self.logs.cached(id)):
+            with suppress(InvalidFact):
+                step = deciding(head.job, now := self.now())
+                if step.events:
+                    return head, step, now
+        head, now = self.logs.head(id), self.now()
+        return head, deciding(head.job, now), now
 
     def _ask(self, name: str, job: Job) -> Answer:
         who = f"mapper {quoted(name)}"
@@ -260,6 +284,10 @@ class Recorder:
 def _require_small(jobs: Collection[str]) -> None:
     if len(jobs) > MAX_BATCH_JOBS:
         raise InvalidFact(f"{len(jobs):,} jobs are above one call's limit of {MAX_BATCH_JOBS:,}")
+
+
+def _waits(job: Job) -> bool:
+    return job.blocked is not None and job.blocked.for_jobs
 
 
 def _is_same(stored: Job, cached: Job) -> bool:

@@ -16,6 +16,7 @@ from lifecycle.core.rows import JobRow, row_of
 from lifecycle.store import open_store
 from lifecycle.store.base import Store
 from lifecycle.store.logs import Logs, external_ids_in, time_given
+from lifecycle.store.order import Order
 from lifecycle.store.queries import Census, Queries
 
 if TYPE_CHECKING:
@@ -119,6 +120,10 @@ class StoreSource(Source):
 
     def latest(self, count: int) -> list[Log]:
         return self._queries.latest(count)
+
+    def has_array(self, name: str) -> bool:
+        check_job_id(name)
+        return Order(self._logs).is_array(name)
 
     def _note_damage(self, damage: DamagedLog) -> None:
         if damage.job not in self._damaged and len(self._remarks) < _MAX_REMARKS:

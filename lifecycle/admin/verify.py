@@ -78,6 +78,10 @@ class Verification:
     def _problem_with(self, log: Log) -> str | None:
         job = log.job
         problem = _difference(log, *self._logs.store.indexed(job.id))
+        if job.created.throttle and job.created.array and not problem:
+            holding = self._logs.store.slots(job.created.array)
+            if holding is not None and job.holds_slot != (job.id in holding):
+                return "the index is wrong about whether it counts against its array's throttle"
         if self._tables and not problem:
             return self._tables.problem_with(job.id, row_of(job) if job.settled else None)
         return problem
@@ -97,6 +101,7 @@ class Verification:
                         store.reindex(job, log.job.seq, listing_of(log.job), ids)
                         if self._tables:
                             self._tables.discard(self._tables.number_of(job))
+                        store.append(self._logs.prepare(log.job, log.job, ()))
                     yield Damage(Part.INDEX, job, problem, self._repair)
                     return
             log = now

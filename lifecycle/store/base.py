@@ -46,6 +46,15 @@ class Listing(NamedTuple):
     host: str | None  # only a holder on this host may claim it
 
 
+class Slot(NamedTuple):
+    """Where a task stands with its array's throttle."""
+
+    array: str
+    throttle: int
+    held: bool  # once it is not, as many waiting tasks are woken as there are free slots
+    must_fit: bool = False  # it is a Conflict if the others hold every slot
+
+
 class Append(NamedTuple):
     job: str
     after: int  # the seq at which the log must end; 0 for a new job
@@ -59,6 +68,12 @@ class Append(NamedTuple):
     # An ExtendedStore heeds the rest. Any other may ignore it.
     previous: bytes | None = None  # the record at *after*: the id may have passed to another job
     row: JobRow | None = None  # for the read model, if the job is now settled
+    slot: Slot | None = None
+    # A job that waits loses its lease, and cannot be claimed until one of the names is woken or a
+    # slot is free. No names end its wait, and None leaves that as it is.
+    waits_for: Sequence[str] | None = None
+    waits_for_slot: bool = False
+    wakes: Sequence[str] = ()  # settling, reopening or deleting a job wakes its id anyway
 
 
 class Unfolded(NamedTuple):
@@ -147,3 +162,9 @@ class ExtendedStore(Store, Protocol):
 
     def unclaimed(self, holder: Holder) -> Iterable[tuple[str, bytes]]:
         """Return the jobs that the holder could claim, oldest first, each with its first record."""
+
+    def ids(self, prefix: str) -> Sequence[str]:
+        """Return the ids that begin so, oldest job first. The prefix ends in "_"."""
+
+    def slots(self, array: str) -> Collection[str] | None:
+        """Return the tasks that hold a slot of a throttled array; None if it keeps no count."""

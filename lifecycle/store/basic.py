@@ -39,6 +39,12 @@ class BasicStore:
             if listing and listing.claimable and listing.host in (None, holder.host):
                 yield job, records[0][1]
 
+    def ids(self, prefix: str) -> Sequence[str]:
+        return [job for job, _ in self._store.scan() if job.startswith(prefix)]
+
+    def slots(self, array: str) -> None:
+        return None
+
     def row_tables(self) -> None:
         return None
 

@@ -11,7 +11,8 @@ from lifecycle.core.evolve import begin, evolve
 from lifecycle.core.job import Job
 from lifecycle.core.log import Log
 from lifecycle.core.rows import row_of
-from lifecycle.store.base import Append, Lease, Listing, Store
+from lifecycle.core.vocabulary import Phase
+from lifecycle.store.base import Append, Lease, Listing, Slot, Store
 from lifecycle.store.basic import extended
 from lifecycle.store.wire import Wire, pack_policy, policy_named_by
 
@@ -50,6 +51,23 @@ def time_given(log: Log, external_id: str) -> datetime:
 
 def policies_in(entries: Sequence[Entry]) -> list[tuple[str, bytes]]:
     return [pack_policy(policy) for entry in entries if (policy := policy_named_by(entry.event))]
+
+
+def _slot(before: Job | None, after: Job, entries: Sequence[Entry]) -> Slot | None:
+    array, throttle = after.created.array, after.created.throttle
+    if array is None or throttle is None:
+        return None
+    if before and before.holds_slot and after.holds_slot and entries:
+        return None  # nothing changes, and on PostgreSQL such an append costs less
+    return Slot(array, throttle, after.holds_slot)
+
+
+def _news_for(before: Job, after: Job) -> list[str]:
+    """Return the names under which other jobs may be waiting to hear of this change."""
+    if before.verdict == after.verdict and before.settled == after.settled:
+        return []
+    array, failed = after.created.array, after.phase in (Phase.FAILED, Phase.CANCELLED)
+    return [after.id, array] if array and failed else [after.id]
 
 
 class Logs:
@@ -151,6 +169,7 @@ class Logs:
         if before and external_ids:
             known = {attempt.external_id for attempt in before.attempts}
             external_ids = [external_id for external_id in external_ids if external_id not in known]
+        waited = before and before.blocked and before.blocked.for_jobs
         return Append(
             job=after.id,
             after=before.seq if before else 0,
@@ -163,6 +182,9 @@ class Logs:
             holder=holder,
             previous=previous,
             row=None if listing else row_of(after),
+            slot=_slot(before, after, entries) if after.created.throttle else None,
+            waits_for=() if waited else None,
+            wakes=_news_for(before, after) if before and (before.verdict or after.verdict) else (),
         )
 
     def commit(self, appends: Sequence[Append], jobs: Sequence[Job]) -> None:

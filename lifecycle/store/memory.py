@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from lifecycle.store import forks, refusals
-from lifecycle.store.base import Append, End, Holder, Lease, Listing
+from lifecycle.store.base import Append, End, Holder, Lease, Listing, Slot
 
 
 class _Job:
@@ -34,6 +34,9 @@ class MemoryStore:
         self._jobs: dict[str, _Job] = {}
         self._unsettled: set[str] = set()
         self._by_external_id: dict[str, dict[str, None]] = {}
+        self._waits: dict[str, Sequence[str]] = {}
+        self._slot_waits: dict[str, str] = {}  # the array of each job that waits for a slot
+        self._slots: dict[str, str] = {}  # the array of each job that holds one
         self._policies: dict[str, bytes] = {}
         self._terms: dict[str, tuple[Holder, datetime]] = {}
         forks.watch(self)
@@ -46,6 +49,7 @@ class MemoryStore:
 
     def _admit(self, appends: Sequence[Append]) -> None:
         ends: dict[str, int] = {}
+        slots = dict(self._slots) if any(append.slot for append in appends) else {}
         for append in appends:
             if append.lease is not None and not self._stands(append.lease):
                 raise refusals.lease_lost(append.job)
@@ -53,6 +57,11 @@ class MemoryStore:
                 raise refusals.conflict(append.job, append.after)
             if append.previous and self._has_another(append.job, append.after, append.previous):
                 raise refusals.conflict(append.job, append.after)
+            if slot := append.slot:
+                fits = append.job in slots or [*slots.values()].count(slot.array) < slot.throttle
+                if slot.must_fit and not fits:
+                    raise refusals.no_slot(append.job)
+                _set_slot(slots, append.job, slot)
             ends[append.job] = append.after + len(append.records)
 
     def _write(self, append: Append) -> None:
@@ -63,10 +72,47 @@ class MemoryStore:
             self._created += 1
             self._jobs[append.job] = _Job(self._created, append.holder)
         self._jobs[append.job].records += append.records
+        if append.slot:
+            _set_slot(self._slots, append.job, append.slot)
         if append.relist or append.after == 0:
             self._list(append.job, append.listing)
         for external_id in append.external_ids:
             self._link(append.job, external_id)
+        self._keep_order(append)
+
+    def _keep_order(self, append: Append) -> None:
+        job, slot = append.job, append.slot
+        if append.waits_for is not None or append.waits_for_slot:
+            self._end_wait(job)
+        if append.waits_for:
+            self._waits[job] = append.waits_for
+        if slot and append.waits_for_slot:
+            self._slot_waits[job] = slot.array
+        if job in self._waits or job in self._slot_waits:
+            self._jobs[job].holder = None
+        for name in append.wakes:
+            self._wake(name)
+        if slot and not slot.held and append.after:
+            free = slot.throttle - [*self._slots.values()].count(slot.array)
+            self._wake_for_slots(slot.array, max(free, 0))
+
+    def _end_wait(self, job: str) -> None:
+        self._waits.pop(job, None)
+        self._slot_waits.pop(job, None)
+
+    def _wake(self, name: str) -> None:
+        self._waits = {job: names for job, names in self._waits.items() if name not in names}
+
+    def _wake_for_slots(self, array: str, count: int | None = None) -> None:
+        waiting = [job for job, its in self._slot_waits.items() if its == array]
+        for job in self._oldest_first(waiting)[:count]:
+            del self._slot_waits[job]
+
+    def _leave_order(self, job: str) -> None:
+        self._end_wait(job)
+        self._wake(job)
+        if array := self._slots.pop(job, None):
+            self._wake_for_slots(array)
 
     def read(self, job: str, after: int = 0) -> Sequence[tuple[int, bytes]]:
         with self._lock():
@@ -121,6 +167,7 @@ class MemoryStore:
             return False
         for external_id in list(self._jobs[job].external_ids):
             self._unlink(job, external_id)
+        self._leave_order(job)
         self._unsettled.discard(job)
         del self._jobs[job]
         return True
@@ -172,6 +219,14 @@ class MemoryStore:
             if jobs is None:
                 self._terms.pop(holder, None)
 
+    def ids(self, prefix: str) -> Sequence[str]:
+        with self._lock():
+            return [job for job in self._jobs if job.startswith(prefix)]
+
+    def slots(self, array: str) -> Collection[str]:
+        with self._lock():
+            return [job for job, its in self._slots.items() if its == array]
+
     def row_tables(self) -> None:
         return None
 
@@ -199,6 +254,10 @@ class MemoryStore:
         return sorted(jobs, key=lambda job: self._jobs[job].number)
 
     def _list(self, job: str, listing: Listing | None) -> None:
+        if listing is None:
+            self._leave_order(job)
+        elif self._jobs[job].listing is None:
+            self._wake(job)
         self._jobs[job].listing = listing
         if listing is None:
             self._jobs[job].holder = None
@@ -234,6 +293,15 @@ class MemoryStore:
         return (
             job.listing is not None
             and job.listing.claimable
+            and name not in self._waits
+            and name not in self._slot_waits
             and job.listing.host in (None, claimant.host)
             and not self._lives(job.holder)
         )
+
+
+def _set_slot(slots: dict[str, str], job: str, slot: Slot) -> None:
+    if slot.held:
+        slots[job] = slot.array
+    else:
+        slots.pop(job, None)

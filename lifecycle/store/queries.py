@@ -32,11 +32,13 @@ class Queries:
     def logs(self, filters: Filters, *, unsettled: bool = False) -> Iterator[Log]:
         if not filters:
             return self._folded(self._logs.store.scan(unsettled=unsettled))
-        if self._tables and not unsettled:
+        if self._tables and (filters.arrays or not unsettled):
             logs = self._folded(self._tables.logs(self._tables.candidates(filters)))
         else:
             logs = self._folded(self._logs.store.scan(unsettled=unsettled))
-        return (log for log in logs if filters.match(log.job))
+        return (
+            log for log in logs if filters.match(log.job) and not (unsettled and log.job.settled)
+        )
 
     def rows(self, filters: Filters) -> Iterator[JobRow]:
         if self._tables:

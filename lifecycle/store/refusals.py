@@ -8,6 +8,10 @@ def conflict(job: str, expected: int) -> Conflict:
     return Conflict(f"the log of job {quoted(job)} does not end at entry {expected}")
 
 
+def no_slot(job: str) -> Conflict:
+    return Conflict(f"job {quoted(job)} finds every slot of its array taken")
+
+
 def lease_lost(job: str) -> LeaseLost:
     return LeaseLost(f"the lease on job {quoted(job)} has run out or passed to another handler")
 

@@ -5,6 +5,7 @@ note each settled job that lacks one, so a writer that knows nothing of rows lea
 Whatever has no row is handed out as its log, to be folded.
 """
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -53,6 +54,8 @@ class RowTables:
         """Return, in order, the jobs that may pass the filters. Each takes 4 bytes."""
         if not filters:
             return self._numbers("every_job")
+        if filters.arrays:
+            return sorted({number for name in filters.arrays for number in self._tasks(name)})
         conditions, values = narrowing(filters)
         return self._numbers("candidates", *values, conditions=conditions)
 
@@ -90,6 +93,10 @@ class RowTables:
         for phase in FINAL:
             numbers.update(self._numbers("latest", str(phase), count))
         return sorted(numbers)
+
+    def phases_in(self, array: str) -> dict[str, str]:
+        """Return the phase of each of an array's tasks that has a row."""
+        return self._database.select(SQL["phases_in"], (array,), dict)
 
     def missing(self, limit: int) -> Sequence[int]:
         """Return some settled jobs that lack a row, leaving aside the backlog."""
@@ -135,6 +142,9 @@ class RowTables:
             self._database.change(SQL["delete_row"], (number,))
             self._database.change(SQL["delete_stray_attempts"], (number,))
             self._database.change(SQL["note_missing"], (number, number))
+
+    def _tasks(self, array: str) -> Sequence[int]:
+        return () if re.search("[\0\ud800-\udfff]", array) else self._numbers("tasks", array)
 
     def _numbers(self, name: str, *values: object, **parts: str) -> Sequence[int]:
         return self._database.select(

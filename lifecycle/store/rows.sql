@@ -21,6 +21,10 @@ UNION
 {without_rows}
 ORDER BY 1;
 
+-- name: tasks
+-- The ids of an array's tasks begin with its name and "_", and "`" is the character after that.
+SELECT number FROM lifecycle.jobs WHERE id >= $1 || '_' AND id < $1 || '`';
+
 -- name: page
 -- The range keeps PostgreSQL to its indexes while it has no statistics.
 SELECT jobs.number, id, {columns}
@@ -45,6 +49,10 @@ ORDER BY updated_us DESC LIMIT $2;
 -- name: last_without_rows
 SELECT number FROM lifecycle.jobs
 WHERE claimable IS NULL AND number IN ({without_rows}) ORDER BY number DESC LIMIT $1;
+
+-- name: phases_in
+SELECT id, phase FROM lifecycle.jobs JOIN lifecycle.job_rows ON job = number
+WHERE id >= $1 || '_' AND id < $1 || '`' AND array_name = $1;
 
 -- name: standing
 -- A job's number, whether it is known to lack a row, and its labels in the index.

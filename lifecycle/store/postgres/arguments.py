@@ -62,14 +62,18 @@ def new_nonce() -> int:
 
 def format_2_arguments(append: Append, *, is_unicode: bool) -> dict[str, Any]:
     """Return what lifecycle.append_all_2 takes besides. It is empty if that has nothing to do."""
+    more: dict[str, Any] = append.slot._asdict() if append.slot else {}
     columns = append.row and to_columns(append.row)
-    if not columns or not (is_unicode or repr(columns).isascii()):
-        return {}
-    return {
-        "end_seq": append.after + len(append.records),
-        "job_row": dict(zip(JOB_COLUMNS, columns.job, strict=True)),
-        "attempt_rows": [
-            dict(zip(ATTEMPT_COLUMNS, each, strict=True)) for each in columns.attempts
-        ],
-        "labels": columns.labels,
-    }
+    if columns and (is_unicode or repr(columns).isascii()):
+        more["job_row"] = dict(zip(JOB_COLUMNS, columns.job, strict=True))
+        more["attempt_rows"] = [
+            dict(zip(ATTEMPT_COLUMNS, a, strict=True)) for a in columns.attempts
+        ]
+        more["labels"] = columns.labels
+    if append.slot and append.waits_for_slot:
+        more |= {"waits_for": [append.slot.array], "waits_for_slot": True}
+    elif append.waits_for is not None:
+        more |= {"waits_for": list(set(append.waits_for)), "waits_for_slot": False}
+    if append.wakes:
+        more["wakes"] = list(append.wakes)
+    return more and more | {"end_seq": append.after + len(append.records)}

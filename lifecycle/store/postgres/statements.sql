@@ -24,7 +24,8 @@ SELECT bool_and(has_table_privilege(oid, 'SELECT')),
        bool_and(has_table_privilege(oid, 'INSERT') AND has_table_privilege(oid, 'UPDATE')
                 AND has_table_privilege(oid, 'DELETE'))
 FROM pg_class WHERE relnamespace = 'lifecycle'::regnamespace
-  AND relname IN ('job_rows', 'attempt_rows', 'label_index', 'missing_rows', 'row_backlog');
+  AND relname IN ('job_rows', 'attempt_rows', 'label_index', 'missing_rows', 'row_backlog',
+                  'waits', 'slots', 'throttled_arrays');
 
 -- name: append
 SELECT CASE
@@ -37,7 +38,8 @@ SELECT CASE
 END;
 
 -- name: append_all
--- Returns a refusal, and the place of the append that it is for.
+-- Returns a refusal, and the place of the append that it is for. It takes its turn at any
+-- throttled arrays before it locks a job, since a task that ends locks the one that it wakes.
 SELECT CASE
     WHEN 'lifecycle.jobs'::regclass::oid::bigint <> $2 THEN 'replaced'
     WHEN stale IS NOT NULL THEN 'conflict'
@@ -47,7 +49,7 @@ FROM (
     SELECT min(ordinality) AS stale
     FROM ROWS FROM (json_to_recordset($1) AS (job text, after integer, previous_sum bytea))
         WITH ORDINALITY AS given
-    WHERE previous_sum IS NOT NULL AND previous_sum <> (
+    WHERE (SELECT {take_turn}) AND previous_sum IS NOT NULL AND previous_sum <> (
         SELECT sha256(data) FROM lifecycle.records
         WHERE job = (SELECT number FROM lifecycle.jobs WHERE id = given.job FOR UPDATE)
           AND seq = after)
@@ -85,8 +87,17 @@ WHERE external_id = $1 ORDER BY turn DESC;
 SELECT content FROM lifecycle.policies WHERE digest = $1;
 
 -- name: indexed
-SELECT claimable, host, ARRAY(SELECT external_id FROM lifecycle.external_ids WHERE job = number)
+-- A job that waits is listed as claimable, as its log says.
+SELECT CASE WHEN NOT claimable THEN {waits} ELSE claimable END,
+       host, ARRAY(SELECT external_id FROM lifecycle.external_ids WHERE job = number)
 FROM lifecycle.jobs WHERE id = $1;
+
+-- name: ids
+-- "`" is the character after "_".
+SELECT id FROM lifecycle.jobs WHERE id >= $1 || '_' AND id < $1 || '`' ORDER BY number + 0;
+
+-- name: slots
+SELECT (SELECT id FROM lifecycle.jobs WHERE number = job) FROM lifecycle.slots WHERE array_name = $1;
 
 -- name: reindex
 SELECT lifecycle.reindex($1, $2, $3, $4, $5::text[]);

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from hashlib import sha256
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
@@ -51,21 +52,31 @@ class PostgresStore:
 
     def append(self, *appends: Append) -> None:
         self._require_writable()
-        rows, (oid, _, format_2, is_unicode) = list(map(arguments_of, appends)), self._schema
-        more = [
-            format_2_arguments(each, is_unicode=is_unicode) if format_2 else {} for each in appends
-        ]
-        statement = SQL["append_all"].format(function="append_all_2" if any(more) else "append_all")
+        oid, _, format_2, is_unicode = self._schema
+        arrays = sorted({append.slot.array for append in appends if append.slot})
+        if arrays and not format_2:
+            raise StoreError(
+                f"{self.name}: a throttled array needs the tables of format 2, which this role "
+                "cannot write. Have the store's owner run lifecycle verify --repair, and grant "
+                "this role the same rights on all tables of the schema."
+            )
+        rows = list(map(arguments_of, appends))
+        more = [format_2_arguments(each, is_unicode=is_unicode) for each in appends if format_2]
 
         def work(cursor: Cursor, in_doubt: bool) -> tuple[str | None, int]:
             if len(rows) == 1 and not any(more):
                 [(refusal,)] = cursor.execute(SQL["append"], (*rows[0], oid), prepare=True)
                 return refusal, 0
+            given = json.dumps(
+                [row._asdict() | (its or {}) for row, its in zip_longest(rows, more)]
+            )
+            statement = SQL["append_all"].format(
+                function="append_all_2" if any(more) else "append_all",
+                take_turn="lifecycle.take_turn($3)" if arrays else "true",
+            )
+            values = (given, oid, arrays) if arrays else (given, oid)
             try:
-                given = json.dumps(
-                    [row._asdict() | its for row, its in zip(rows, more, strict=True)]
-                )
-                [(refusal, place)] = cursor.execute(statement, (given, oid), prepare=True)
+                [(refusal, place)] = cursor.execute(statement, values, prepare=True)
             except psycopg.Error as error:
                 if error.sqlstate != _REFUSED:
                     raise
@@ -81,6 +92,8 @@ class PostgresStore:
             raise self._replaced()
         if refusal == "lease_lost":
             raise refusals.lease_lost(appends[place].job)
+        if refusal == "no_slot":
+            raise refusals.no_slot(appends[place].job)
         if refusal == "conflict":
             raise refusals.conflict(appends[place].job, appends[place].after)
         if refusal is not None:
@@ -107,7 +120,10 @@ class PostgresStore:
         return next((content for (content,) in self._look_up("policy", digest)), None)
 
     def indexed(self, job: str) -> tuple[Listing | None, Collection[str]]:
-        for claimable, host, external_ids in self._look_up("indexed", job):
+        waits = "EXISTS (SELECT FROM lifecycle.waits WHERE job = number)"
+        statement = SQL["indexed"].format(waits=waits if self._schema.reads_format_2 else "false")
+        rows: list[Any] = [] if "\0" in job else self.select(statement, (job,), list)
+        for claimable, host, external_ids in rows:
             return None if claimable is None else Listing(claimable, host), set(external_ids)
         return None, set()
 
@@ -174,6 +190,14 @@ class PostgresStore:
             self._write("hand_back_all", holder)
         else:
             self._write("hand_back", holder, list(jobs))
+
+    def ids(self, prefix: str) -> Sequence[str]:
+        return [job for (job,) in self._look_up("ids", prefix.removesuffix("_"))]
+
+    def slots(self, array: str) -> Collection[str] | None:
+        if not self._schema.reads_format_2:
+            return None
+        return [job for (job,) in self._look_up("slots", array)]
 
     def row_tables(self) -> "RowTables | None":
         with forks.held_off():

@@ -56,6 +56,24 @@ CREATE TABLE missing_rows (job INTEGER PRIMARY KEY);
 CREATE TABLE row_backlog (up_to INTEGER NOT NULL);
 INSERT INTO row_backlog SELECT coalesce(max(number), 0) FROM jobs;
 
+-- A job that waits for others has claimable = 0, so that handlers never meet it. Deleting any of
+-- its rows here wakes it.
+CREATE TABLE waits (
+    job      INTEGER NOT NULL,
+    name     TEXT NOT NULL,     -- of a job or an array
+    for_slot INTEGER NOT NULL,
+    PRIMARY KEY (job, name)
+) WITHOUT ROWID;
+CREATE INDEX waits_by_name ON waits (name, for_slot);
+
+-- The tasks that count against their array's throttle.
+CREATE TABLE slots (job INTEGER PRIMARY KEY, array_name TEXT NOT NULL);
+CREATE INDEX slots_by_array ON slots (array_name);
+
+CREATE TRIGGER wait_ended AFTER DELETE ON waits BEGIN
+    UPDATE jobs SET claimable = 1 WHERE number = OLD.job AND claimable = 0;
+END;
+
 CREATE TRIGGER row_deleted AFTER DELETE ON job_rows BEGIN
     DELETE FROM attempt_rows WHERE job = OLD.job;
     DELETE FROM label_index WHERE job = OLD.job;
@@ -70,17 +88,23 @@ END;
 CREATE TRIGGER job_settled AFTER UPDATE OF claimable ON jobs
 WHEN OLD.claimable IS NOT NULL AND NEW.claimable IS NULL BEGIN
     INSERT OR IGNORE INTO missing_rows VALUES (NEW.number);
+    DELETE FROM waits WHERE name = NEW.id AND for_slot = 0;
 END;
 
 CREATE TRIGGER job_unsettled AFTER UPDATE OF claimable ON jobs
 WHEN OLD.claimable IS NULL AND NEW.claimable IS NOT NULL BEGIN
     DELETE FROM job_rows WHERE job = NEW.number;
     DELETE FROM missing_rows WHERE job = NEW.number;
+    DELETE FROM waits WHERE name = NEW.id AND for_slot = 0;
 END;
 
 CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN
     DELETE FROM job_rows WHERE job = OLD.number;
     DELETE FROM missing_rows WHERE job = OLD.number;
+    DELETE FROM waits WHERE job = OLD.number;
+    DELETE FROM waits WHERE name = OLD.id AND for_slot = 0;
+    DELETE FROM waits WHERE name = (SELECT array_name FROM slots WHERE job = OLD.number) AND for_slot;
+    DELETE FROM slots WHERE job = OLD.number;
 END;
 
 CREATE TRIGGER record_added AFTER INSERT ON records

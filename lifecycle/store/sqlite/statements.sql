@@ -35,6 +35,40 @@ DELETE FROM missing_rows WHERE job = ?;
 -- name: add_label
 INSERT OR IGNORE INTO label_index (job, label) VALUES (?, ?);
 
+-- name: end_wait
+DELETE FROM waits WHERE job = ?;
+
+-- name: add_wait
+INSERT OR IGNORE INTO waits (job, name, for_slot) VALUES (?, ?, ?);
+
+-- name: set_aside
+UPDATE jobs SET claimable = 0, holder = NULL WHERE number = ? AND claimable = 1;
+
+-- name: wake
+DELETE FROM waits WHERE name = ? AND for_slot = 0;
+
+-- name: wake_for_slots
+DELETE FROM waits WHERE job IN (
+    SELECT job FROM waits WHERE name = ?1 AND for_slot = 1 ORDER BY job
+    LIMIT max(?2 - (SELECT count(*) FROM slots WHERE array_name = ?1), 0));
+
+-- name: slot_fits
+SELECT 1 WHERE EXISTS (SELECT 1 FROM slots WHERE job = ?1)
+    OR (SELECT count(*) FROM slots WHERE array_name = ?2) < ?3;
+
+-- name: take_slot
+INSERT OR IGNORE INTO slots (job, array_name) VALUES (?, ?);
+
+-- name: free_slot
+DELETE FROM slots WHERE job = ?;
+
+-- name: slots
+SELECT id FROM slots JOIN jobs ON number = job WHERE array_name = ?;
+
+-- name: ids
+-- "`" is the character after "_".
+SELECT id FROM jobs WHERE id >= ?1 || '_' AND id < ?1 || '`' ORDER BY +number;
+
 -- name: add_policy
 INSERT OR REPLACE INTO policies (digest, content)
 SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM policies WHERE digest = ?1 AND content = ?2);
@@ -71,7 +105,8 @@ WHERE external_id = ? ORDER BY turn DESC;
 SELECT CAST(content AS BLOB) FROM policies WHERE digest = ?;
 
 -- name: indexed
-SELECT claimable, host, CAST(external_id AS TEXT)
+-- A job that waits is listed as claimable, as its log says.
+SELECT max(claimable, {waits}), host, CAST(external_id AS TEXT)
 FROM jobs LEFT JOIN external_ids ON job = number WHERE id = ?;
 
 -- name: external_ids

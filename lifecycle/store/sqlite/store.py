@@ -50,6 +50,7 @@ class SQLiteStore:
         if "\0" in path:
             raise StoreError(f"{quoted(path)}: a file's name cannot hold a NUL.")
         self._file = ReadOnly(path) if read_only else ReadWrite(path, create=create)
+        self._format_2: bool = not read_only
         self._group = GroupCommit()
         forks.watch(self)
 
@@ -91,7 +92,8 @@ class SQLiteStore:
         return next((content for (content,) in self._rows("policy", digest)), None)
 
     def indexed(self, job: str) -> tuple[Listing | None, Collection[str]]:
-        rows = self._rows("indexed", job)
+        waits = "EXISTS (SELECT 1 FROM waits WHERE job = number)" if self._has_format_2() else "0"
+        rows: list[Any] = self.select(SQL["indexed"].format(waits=waits), (job,), list)
         claimable, host, _ = rows[0] if rows else (None, None, None)
         listing = None if claimable is None else Listing(bool(claimable), host)
         return listing, {external_id for _, _, external_id in rows if external_id is not None}
@@ -173,11 +175,17 @@ class SQLiteStore:
 
         self._file.write(work)
 
+    def ids(self, prefix: str) -> Sequence[str]:
+        return [job for (job,) in self._rows("ids", prefix.removesuffix("_"))]
+
+    def slots(self, array: str) -> Collection[str] | None:
+        return [job for (job,) in self._rows("slots", array)] if self._has_format_2() else None
+
     def row_tables(self) -> "RowTables | None":
         with forks.held_off():
             from lifecycle.store.rows import RowTables
 
-        return RowTables(self) if self._file.read(file.has_format_2) else None
+        return RowTables(self) if self._has_format_2() else None
 
     def select(
         self, statement: str, values: Sequence[object], take: Callable[[Iterable[Any]], T]
@@ -199,6 +207,11 @@ class SQLiteStore:
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:  # what the parent's threads were waiting to append is the parent's to write
             self._group = GroupCommit()
+
+    def _has_format_2(self) -> bool:
+        """A store that is only read may lack it, until a writer comes."""
+        self._format_2 = self._format_2 or self._file.read(file.has_format_2)
+        return self._format_2
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
         return self._file.read(lambda db: db.execute(SQL[statement], values).fetchall())
@@ -231,14 +244,15 @@ def _append_group(group: list[Ticket], db: sqlite3.Connection) -> None:
 
 
 def _append(db: sqlite3.Connection, append: Append) -> None:
-    job, after, records, listing, relist, external_ids, policies, lease, holder, previous, row = (
-        append
-    )
+    job, after, records, listing, relist, external_ids, policies, lease, holder = append[:9]
     if lease is not None and not db.execute(SQL["lease_stands"], (*lease, _now_us())).fetchall():
         raise refusals.lease_lost(job)
     number, end, last = _locate(db, job)
-    if end != after or previous not in (None, last):
+    if end != after or append.previous not in (None, last):
         raise refusals.conflict(job, after)
+    slot = append.slot
+    if slot and slot.must_fit and not db.execute(SQL["slot_fits"], (number, *slot[:2])).fetchall():
+        raise refusals.no_slot(job)
     if policies:
         db.executemany(SQL["add_policy"], policies)
     if number is None:
@@ -252,8 +266,25 @@ def _append(db: sqlite3.Connection, append: Append) -> None:
     db.executemany(SQL["add_record"], enumerate(records, (number << 32) + after + 1))
     for external_id in external_ids:
         db.execute(SQL["add_external_id"], (number, external_id))
-    if columns := row and to_columns(row):
+    if columns := append.row and to_columns(append.row):
         _keep_row(db, number, columns)
+    _keep_order(db, number, append)
+
+
+def _keep_order(db: sqlite3.Connection, number: int, append: Append) -> None:
+    slot, for_slot = append.slot, append.waits_for_slot
+    if append.waits_for is not None or for_slot:
+        db.execute(SQL["end_wait"], (number,))
+    if names := [slot.array] if slot and for_slot else append.waits_for:
+        db.executemany(SQL["add_wait"], [(number, name, for_slot) for name in names])
+        db.execute(SQL["set_aside"], (number,))
+    for name in append.wakes:
+        db.execute(SQL["wake"], (name,))
+    if slot and slot.held:
+        db.execute(SQL["take_slot"], (number, slot.array))
+    elif slot and append.after:
+        db.execute(SQL["free_slot"], (number,))
+        db.execute(SQL["wake_for_slots"], (slot.array, slot.throttle))
 
 
 def _keep_row(db: sqlite3.Connection, number: int, columns: Columns) -> None:
