@@ -7,8 +7,9 @@ The leader has one loop, so nothing here sleeps: a job that must wait is held un
 import heapq
 import logging
 import os
+import time
 from collections import deque
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import count
 from typing import Any
 
@@ -74,7 +75,7 @@ class PolicyBatchSystem:
         self._journal = self._workflow.journal
         self._issues: dict[int, _Issue] = {}
         self._by_inner_id: dict[int, _Issue] = {}
-        self._held: list[tuple[datetime, int]] = []
+        self._held: list[tuple[float, int]] = []  # by the monotonic clock
         self._held_ids = count(_FIRST_HELD_ID)
         self._updates: deque[Any] = deque()
         self._last_ended: _Issue | None = None
@@ -93,13 +94,13 @@ class PolicyBatchSystem:
         return self._id_of(issue)
 
     def getUpdatedBatchJob(self, maxWait: float) -> Any | None:
-        now = self._journal.now()
+        now = time.monotonic()
         while self._held and self._held[0][0] <= now:
             if issue := self._issues.get(heapq.heappop(self._held)[1]):
                 self._advance(issue)
         if not self._updates:
             if self._held:
-                maxWait = min(maxWait, max((self._held[0][0] - now).total_seconds(), 0))
+                maxWait = min(maxWait, max(self._held[0][0] - now, 0))
             update = self._inner.getUpdatedBatchJob(maxWait)
             if update and (issue := self._by_inner_id.pop(update.jobID, None)):
                 self._ended(issue, update)
@@ -172,8 +173,10 @@ class PolicyBatchSystem:
         elif job.phase in (Phase.BACKOFF, Phase.BLOCKED):
             if job.phase is Phase.BLOCKED:
                 log.warning("Job %s is waiting: %s", job.id, job.reason)
-            wake_at = job.wake_at or self._journal.now() + _ASK_AGAIN
-            heapq.heappush(self._held, (wake_at, self._id_of(issue)))
+            wait = job.wake_at - self._journal.now() if job.wake_at else _ASK_AGAIN
+            heapq.heappush(
+                self._held, (time.monotonic() + wait.total_seconds(), self._id_of(issue))
+            )
         else:
             self._submit(issue, job)
 
