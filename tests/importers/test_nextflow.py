@@ -107,6 +107,14 @@ def test_a_negative_duration_costs_that_cell(read):
     assert (found["A"].phase, found.not_understood) == ("succeeded", 0)
 
 
+def test_an_input_size_is_read_where_a_trace_has_one(read):
+    rows = (f"A{n} COMPLETED 0 {size}" for n, size in enumerate(["2048", "1.5GB", "0", "-", "x"]))
+    found = read(trace("name status exit input_size", *rows))
+    sizes = [job.created.input_size for job in found.jobs.values()]
+    assert sizes == [Size(2048), Size.parse("1.5G"), None, None, None]
+    assert 'input_size "x" is not a size' in found.remarks
+
+
 def test_a_resumed_run_adds_only_what_it_ran(read):
     header = "task_id hash name status exit submit"
     first = trace(header, "1 aa/1 A COMPLETED 0 1700000000000", "2 bb/1 B FAILED 1 1700000001000")

@@ -48,7 +48,7 @@ ROWS = {
     "the tool fails": Row(
         runs("finish", 3), (PRIMARY, SISTER, SISTER), 3, "failed: the tool exited with status 3"
     ),
-    "qdel": Row(runs("qdel"), (SISTER, SISTER, SISTER), 271, "was deleted by qdel"),
+    "qdel": Row(runs("qdel"), (SISTER, SISTER, SISTER), 271, "cancelled: deleted by qdel"),
     "qrerun": Row(runs("qrerun"), (PRIMARY, SISTER, SISTER), -11, "by qrerun or by preemption"),
     "begin rejects on the primary": Row(
         answered("n1", "begin", REJECT), ("begin", "", ""), None, "before it had started", "n1"

@@ -67,6 +67,7 @@ class _Row(NamedTuple):
     peak: Size | None
     cpu_time: timedelta | None
     action: str
+    input_size: Size | None
 
 
 class Nextflow:
@@ -98,7 +99,8 @@ class Nextflow:
                     "some tasks share a name, so retries were joined to them in order of time."
                 )
             for task in tasks:
-                yield History(name, task[0].process, list(_runs(task)))
+                size = next(filter(None, (row.input_size for row in task)), None)
+                yield History(name, task[0].process, list(_runs(task)), input_size=size)
 
     def _bind(self, names: list[str], remarks: Remarks) -> RowReader:
         for needed in (["name", "process"], ["status"]):
@@ -136,7 +138,7 @@ def _parse(values: dict[str, str], file: int, line: int) -> tuple[str, _Row]:
     duration, elapsed, limit = (
         _duration(values.get(k), k) for k in ("duration", "realtime", "time")
     )
-    memory, peak = (_size(values.get(k), k) for k in ("memory", "peakrss"))
+    memory, peak, inputs = (_size(values.get(k), k) for k in ("memory", "peakrss", "inputsize"))
     id, code, attempt, cpus = (
         _integer(values.get(k), k) for k in ("taskid", "exit", "attempt", "cpus")
     )
@@ -158,6 +160,7 @@ def _parse(values: dict[str, str], file: int, line: int) -> tuple[str, _Row]:
         peak if peak and peak.bytes else None,
         _cpu_time(values.get("%cpu"), elapsed),
         values.get("erroraction", "").upper(),
+        inputs if inputs and inputs.bytes else None,
     )
 
 
@@ -201,7 +204,7 @@ def _with_unit(text: str, raw_unit: str) -> str:
 
 
 def _spelled(name: str) -> str:
-    return {"taskid": "task_id", "peakrss": "peak_rss"}.get(name, name)
+    return {"taskid": "task_id", "peakrss": "peak_rss", "inputsize": "input_size"}.get(name, name)
 
 
 def _tasks(rows: list[_Row]) -> list[list[_Row]]:
