@@ -34,6 +34,8 @@ _NESTED: tuple[type, ...] = (Destination, Request, Resources)
 _SHARED_BYTES = 2_048
 # Format 1 has no field for an implied directory. To release 0.1 this is the same directory.
 _IMPLIED = "/./."
+# Nor for the input's size, which a job gets unasked. In a record it is a label, which 0.1 can read.
+_INPUT_BYTES = "lifecycle:input_bytes"
 
 
 class Plain:
@@ -57,6 +59,9 @@ class Plain:
             fields["policy"] = self._digest_of(fields["policy"])
         if fields.pop("directory_implied", False):
             fields["directory"] += _IMPLIED
+        if "input_size" in fields and self._converter is _PACKED:
+            size = {_INPUT_BYTES: str(fields.pop("input_size"))}
+            fields["labels"] = fields.get("labels", v.EMPTY) | size
         return fields
 
     def event(self, tag: object, fields: object) -> Event:
@@ -71,6 +76,10 @@ class Plain:
                 raise InvalidFact(f"{tag}: {error.within('policy')}") from None
         if isinstance(path := fields.get("directory"), str) and path.endswith(_IMPLIED):
             fields = fields | {"directory": path.removesuffix(_IMPLIED), "directory_implied": True}
+        labels = fields.get("labels") if self._converter is _PACKED else None
+        if isinstance(labels, dict) and str(labels.get(_INPUT_BYTES)).isdecimal():
+            labels = dict(labels)
+            fields = fields | {"input_size": int(labels.pop(_INPUT_BYTES)), "labels": labels}
         return _structured(self._converter, BY_TAG[tag], fields)
 
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lifecycle import StoreError, events
+from lifecycle import Size, StoreError, events
 from lifecycle.core.events import BY_TAG, Entry
 from lifecycle.core.evolve import fold
 from lifecycle.store import wire
@@ -130,3 +130,12 @@ def test_mangled_payloads_give_a_job_or_our_error():
         with suppress(StoreError):
             folded += logs.fold("42", [(1, created), (2, sealed(payload, seq=2))]).job.seq == 2
     assert 0 < folded < 10_000
+
+
+@pytest.mark.parametrize("labels", [{}, {"user": "ann"}])
+def test_an_input_size_is_spelled_as_a_label_that_format_1_can_hold(labels):
+    sized = events.Created(labels=labels, input_size=Size(5))
+    labelled = events.Created(labels=labels | {"lifecycle:input_bytes": "5"})
+    record = WIRE.encode(Entry("42", 1, NOON, "", sized))
+    assert record == WIRE.encode(Entry("42", 1, NOON, "", labelled))
+    assert WIRE.decode("42", 1, record).event == sized

@@ -70,6 +70,7 @@ class _Attributes:
 
 
 def _number(text: str, name: str, most: int) -> int | None:
+    text = text.strip('"')
     if re.fullmatch(r"[0-9]{1,20}(?:\.[0-9]*)?(?:[eE][+-]?[0-9]{1,2})?", text):
         if (number := round(float(text))) <= most:
             return number
