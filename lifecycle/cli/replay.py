@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TextIO, TypeVar
 
 import click
-from attrs import frozen
+from attrs import evolve, frozen
 
 from lifecycle.admin.sources import Source, StoreSource, is_store, open_source
 from lifecycle.analysis.efficiency import DEFAULT_HEADROOM
@@ -148,7 +148,8 @@ def replay(
     """Explain one job, or summarise many.
 
     SOURCE is a store, an export, or the records of Slurm (sacct), PBS, Galaxy or Nextflow: one
-    file or several, gzipped or not, or - for standard input. JOB may be a scheduler's id.
+    file or several, gzipped or not, or - for standard input. JOB may be a scheduler's id,
+    or in a store an array's name.
 
     \b
     Examples:
@@ -160,7 +161,6 @@ def replay(
     """
     output = _OutputOptions(**output_options)  # type: ignore[arg-type]
     sources, job = split_sources([store, *arguments] if store else arguments, format)
-    _check_usage(output, sources, job, at, filters, policy, recorded_under)
     if (trust_peaks and not policy) or (headroom is not None and not trust_peaks):
         raise click.UsageError("--trust-peaks needs --policy, and --headroom needs both.")
     if trust_peaks and headroom is None:
@@ -170,6 +170,10 @@ def replay(
     with ExitStack() as opened, ExitStack() as reading:
         progress = reading.enter_context(progress_bar(wanted=show_bar))
         source = opened.enter_context(open_source(*sources, format=format, progress=progress))
+        if job is not None and isinstance(source, StoreSource) and source.has_array(job):
+            filters = evolve(filters, arrays=[job, *filters.arrays])
+            job = None
+        _check_usage(output, sources, job, at, filters, policy, recorded_under)
         if job is None:
             logs = _then(_chosen(source, at, filters), reading.close)
         else:

@@ -12,12 +12,13 @@ from lifecycle.analysis.explain import waits_for
 from lifecycle.analysis.secrets import masked
 from lifecycle.cli.choosing import secrets_option
 from lifecycle.cli.options import json_option, store_option
+from lifecycle.core.filters import Filters
 from lifecycle.core.log import Log
 from lifecycle.core.rows import row_of
 from lifecycle.handler.process import is_gone
 from lifecycle.report.as_json import Json, iso, job_to_json
 from lifecycle.report.prometheus import gauge, job_metrics
-from lifecycle.report.status import print_latest, print_live, print_one, since
+from lifecycle.report.status import print_array, print_latest, print_live, print_one, since
 from lifecycle.report.terminal import Terminal
 from lifecycle.report.text import json_line, safe
 from lifecycle.store import open_store
@@ -37,7 +38,8 @@ def status(
 ) -> None:
     """Show the live jobs, and what each waits for.
 
-    A job is live until it has its verdict and owes no clean-up. JOB may be a scheduler's id.
+    A job is live until it has its verdict and owes no clean-up. JOB may be a scheduler's id,
+    or an array's name.
 
     \b
     Examples:
@@ -55,18 +57,23 @@ def status(
         def shown(logs: Iterable[Log]) -> Iterator[Log]:
             return iter(logs) if secrets else map(masked, logs)
 
+        is_array = job is not None and source.has_array(job)
+        if job is None:
+            logs = source.logs(unsettled=True)
+        else:
+            logs = source.logs(Filters(arrays=[job])) if is_array else iter([source.find(job)])
+        jobs = (log.job for log in shown(logs))
         if prometheus:
             sys.stdout.write(_metrics(source, now, hosts, live))
         elif as_json:
-            for log in shown(source.logs(unsettled=True) if job is None else [source.find(job)]):
-                sys.stdout.write(json_line(_described(log, now, hosts)))
+            sys.stdout.writelines(json_line(_described(log, now, hosts)) for log in shown(logs))
+        elif job is not None and not is_array:
+            print_one(Terminal(), next(jobs), now, hosts)
         elif job is not None:
-            print_one(Terminal(), next(shown([source.find(job)])).job, now, hosts)
-        else:
-            terminal, jobs = Terminal(), (log.job for log in shown(source.logs(unsettled=True)))
-            if not print_live(terminal, jobs, now, hosts):
-                terminal.say(f"{source.name} has no live jobs.")
-                print_latest(terminal, [log.job for log in shown(source.latest(_LATEST))])
+            print_array(Terminal(), job, jobs, now, hosts)
+        elif not print_live(terminal := Terminal(), jobs, now, hosts):
+            terminal.say(f"{source.name} has no live jobs.")
+            print_latest(terminal, [log.job for log in shown(source.latest(_LATEST))])
     for remark in source.remarks():
         click.echo(safe(remark), err=True)
 
