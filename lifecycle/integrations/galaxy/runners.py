@@ -1,6 +1,7 @@
 """Galaxy's own runners, with the mixin. Each has its original's name and settings."""
 
 import logging
+import shlex
 import time
 from functools import partial
 from os.path import exists
@@ -120,12 +121,12 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
             return sbatch.listed(ask, token)
         return sbatch.find(ask, wrapper.working_directory, token, withdraw=withdraw)
 
-    def _ask(self, wrapper: Any, command: str) -> str:
+    def _ask(self, wrapper: Any, command: list[str]) -> str:
         try:
             params = self.parse_destination_params(wrapper.job_destination.params)
-            return str(self.get_cli_plugins(*params)[0].execute(command).stdout)
+            return str(self.get_cli_plugins(*params)[0].execute(shlex.join(command)).stdout)
         except Exception:
-            log.exception("(%s) Could not run %s", wrapper.job_id, command)
+            log.exception("(%s) Could not run %s", wrapper.job_id, command[0])
             return ""
 
 

@@ -14,12 +14,11 @@ from attrs import evolve
 
 from lifecycle.core.events import Ending, Exited
 from lifecycle.core.vocabulary import Cause
-from lifecycle.systems import slurm
+from lifecycle.systems.slurm import queries
 
-Ask = Callable[[str], str]  # runs a command where Slurm is; one that fails prints nothing
+Ask = Callable[[list[str]], str]  # runs a command where Slurm is; one that fails prints nothing
 
 _WITHDRAWN = "withdrawn"
-_COLUMNS = "JobIDRaw,State,ExitCode,NodeList,MaxRSS,ElapsedRaw"
 
 # Galaxy also runs the script once outside Slurm, to see that it was written.
 _GUARD = """
@@ -42,8 +41,8 @@ def guarded(headers: str, directory: str, token: str) -> str:
 
 def listed(ask: Ask, token: str) -> str | None:
     """Return the id of the live job that has the token for its comment."""
-    rows = (row.strip().partition(" ") for row in ask("squeue -a -h -o '%A %k'").splitlines())
-    return next((job_id for job_id, _, comment in rows if comment == token), None)
+    jobs = queries.read_squeue(ask(queries.squeue(name="Comment")))
+    return next((job.id for job in jobs if job.name == token and not job.is_over), None)
 
 
 def find(ask: Ask, directory: str, token: str, *, withdraw: bool) -> str | None:
@@ -69,22 +68,8 @@ def _link(directory: str, token: str) -> str:
 
 def accounted_ending(ask: Ask, job_id: str, attempt: int) -> Ending | None:
     """Return the ending that sacct knows of, if it does yet."""
-    printed = ask(f"sacct -P -n -o {_COLUMNS} -j {shlex.quote(job_id)}")
-    rows = {}
-    for line in printed.splitlines():
-        with suppress(ValueError):
-            name, state, exit_code, nodes, peak, elapsed = line.split("|")
-            step = name.partition(".")[2]
-            rows[step] = slurm.Row(
-                state,
-                exit_code,
-                step,
-                nodes,
-                peak_bytes=slurm.parse_memory(peak),
-                elapsed_seconds=int(elapsed) if elapsed.isdigit() else None,
-            )
-    job = rows.pop("", None)
-    return slurm.ending(job, list(rows.values()), attempt=attempt) if job else None
+    runs = queries.read_sacct(ask(queries.sacct(f"--jobs={job_id}")))
+    return runs[-1][1].ending(attempt) if runs else None
 
 
 def was_cut_short(accounted: Ending | None) -> bool:

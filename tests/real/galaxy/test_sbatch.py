@@ -53,7 +53,8 @@ def test_only_a_withdrawn_token_never_runs(runs, directory, withdraw):
 
 
 def test_a_pending_job_is_found_and_keeps_its_place(runs, directory):
-    listing = f"6 {TOKEN}4\n7 {TOKEN}\n8 (null)\n"
+    comments = {6: f"{TOKEN}4", 7: TOKEN, 8: "(null)"}
+    listing = "".join(f"{n}|PENDING|None|0|0|0:00|1:00||0|{text}\n" for n, text in comments.items())
     assert sbatch.find(lambda command: listing, directory, TOKEN, withdraw=True) == "7"
     assert runs("7")
 
@@ -69,6 +70,19 @@ def test_a_link_that_holds_no_job_id_is_not_taken_for_one(runs, directory):
     assert sbatch.find(silent, directory, TOKEN, withdraw=True) is None
 
 
+def accounted(printed):
+    """Each line has the id, State, ExitCode, NodeList and MaxRSS, of 1 GiB and 10 minutes."""
+    columns = ["JobIDRaw", "State", "ExitCode", "NodeList", "MaxRSS", "Elapsed"]
+
+    def ask(command):
+        asked = command[-1].removeprefix("--format=").split(",")
+        rows = (dict(zip(columns, line.split("|"), strict=False)) for line in printed.splitlines())
+        limits = {"ReqMem": "1G", "Timelimit": "00:10:00", "NNodes": "1"}
+        return "\n".join("|".join((limits | row).get(name, "") for name in asked) for row in rows)
+
+    return sbatch.accounted_ending(ask, "7", 1)
+
+
 TOOL_ERROR = events.Exited(attempt=1, ok=False, exit_code=137)
 UNKNOWN = events.Aborted(attempt=1, cause="unknown")
 
@@ -76,24 +90,26 @@ UNKNOWN = events.Aborted(attempt=1, cause="unknown")
 @pytest.mark.parametrize(
     ("galaxys", "printed", "outcome"),
     [
-        (TOOL_ERROR, "7|COMPLETED|0:0|n1||9\n7.batch|OUT_OF_MEMORY|0:125|n1|2G|9", "oom"),
-        (TOOL_ERROR, "7|COMPLETED|0:0|n1||9", "tool_error"),
-        (events.OutOfMemory(attempt=1), "7|FAILED|42:0|n1||9", "oom"),
-        (events.OutOfMemory(attempt=1), "7|CANCELLED by 0|0:0|n1||9", "oom"),
-        (UNKNOWN, "7|PREEMPTED|0:0|n1||9", "preempted"),
-        (UNKNOWN, "7|RUNNING|0:0|n1||9", "unknown"),
+        (TOOL_ERROR, "7|COMPLETED|0:0|n1||00:09\n7.batch|OUT_OF_MEMORY|0:125|n1|2G|00:09", "oom"),
+        (TOOL_ERROR, "7|COMPLETED|0:0|n1||00:09", "tool_error"),
+        (events.OutOfMemory(attempt=1), "7|FAILED|42:0|n1||00:09", "oom"),
+        (events.OutOfMemory(attempt=1), "7|CANCELLED by 0|0:0|n1||00:09", "oom"),
+        (UNKNOWN, "7|PREEMPTED|0:0|n1||00:09", "preempted"),
+        (UNKNOWN, "7|RUNNING|0:0|n1||00:09", "unknown"),
         (UNKNOWN, "Slurm accounting storage is disabled", "unknown"),
-        (None, "7|NODE_FAIL|0:0|n1||9", "node_lost"),
-        (None, "7|COMPLETED|0:0|n1||9", None),
+        (UNKNOWN, "7|FAILED|0:9|n1||00:09\n7.batch|CANCELLED by 0|0:9|n1|2G|00:09", "oom"),
+        (UNKNOWN, "7|FAILED|0:10|n1||09:00\n7.batch|CANCELLED|0:10|n1|2M|09:00", "walltime"),
+        (None, "7|NODE_FAIL|0:0|n1||00:09", "node_lost"),
+        (None, "7|COMPLETED|0:0|n1||00:09", None),
     ],
 )
 def test_slurm_says_what_slurm_did_and_galaxy_what_the_tool_did(galaxys, printed, outcome):
-    ending = sbatch.better_ending(galaxys, sbatch.accounted_ending(lambda _: printed, "7", 1))
+    ending = sbatch.better_ending(galaxys, accounted(printed))
     assert (ending and ending.outcome) == outcome
 
 
 def test_a_tools_error_gains_slurms_evidence():
-    printed = "7|COMPLETED|0:0|n[1-2]||9\n7.batch|COMPLETED|0:0|n1|2G|9"
-    ending = sbatch.better_ending(TOOL_ERROR, sbatch.accounted_ending(lambda _: printed, "7", 1))
+    printed = "7|COMPLETED|0:0|n[1-2]||00:09\n7.batch|COMPLETED|0:0|n1|2G|00:09"
+    ending = sbatch.better_ending(TOOL_ERROR, accounted(printed))
     assert (ending.exit_code, ending.nodes) == (137, ("n1", "n2"))
     assert ending.peak_memory == Size.parse("2GiB")

@@ -14,6 +14,7 @@ from attrs import define, field
 
 from lifecycle.core.errors import quoted
 from lifecycle.core.units import MAX_BYTES, Size, parse_duration
+from lifecycle.systems.pbs import flags as pbs
 from lifecycle.systems.slurm.flags import GPU_FLAGS, long_name, read_amounts
 
 _T = TypeVar("_T")
@@ -172,36 +173,9 @@ def _grid_engine_size(text: str) -> int:
 
 def _pbs(reading: Reading, options: _Options) -> None:
     given = dict(_listed(options))
-    chunks = reading.get(given, "select nodes", _pbs_chunks) or {}
-    cores = reading.get(given, "ncpus procs", _count) or chunks.get("cores")
-    memory = reading.get(given, "mem vmem", _pbs_size) or chunks.get("memory")
-    if per_core := reading.get(given, "pmem pvmem", _pbs_size):
-        memory = memory or per_core * (cores or 1)
-    gpus = reading.get(given, "ngpus", _count) or chunks.get("gpus")
-    reading.keep(memory, reading.get(given, "walltime", _pbs_time), cores, gpus)
-
-
-def _pbs_chunks(text: str) -> dict[str, int]:
-    """Add up 2:ncpus=4:mem=8gb+1:ngpus=1, or Torque's 2:ppn=4."""
-    total = {"cores": 0, "memory": 0, "gpus": 0}
-    for chunk in text.split("+"):
-        parts = chunk.split(":")
-        copies = _count(parts[0]) if parts[0].isdigit() else 1
-        each = dict(part.partition("=")[::2] for part in parts)
-        total["cores"] += copies * _count(each.get("ncpus", each.get("ppn", "1")))
-        total["gpus"] += copies * _count(each.get("ngpus", each.get("gpus", "0")))
-        total["memory"] += copies * _pbs_size(each.get("mem", "0"))
-    return total
-
-
-def _pbs_size(text: str) -> int:
-    in_words = text.lower().endswith("w")
-    return 8 * _size(text[:-1] + "b", "B") if in_words else _size(text, "B")
-
-
-def _pbs_time(text: str) -> timedelta:
-    """Torque allows days before the hours."""
-    return _from_right(text, ["d", "h", "m", "s"])
+    asked = pbs.read_amounts(given)
+    reading.unread += [f"{name} {quoted(given[name])}" for name in asked.unread]
+    reading.keep(asked.memory.bytes if asked.memory else 0, asked.walltime, asked.cores, asked.gpus)
 
 
 def _lsf(reading: Reading, options: _Options) -> None:
