@@ -12,9 +12,20 @@ $(GALAXY)/installed: pyproject.toml
 		>$(GALAXY)/pins.txt
 	$(GALAXY_PIP) --constraints $(GALAXY)/pins.txt --editable ".[testing]" pytest-timeout uvicorn \
 		galaxy-app==$(GALAXY_VERSION) galaxy-web-apps==$(GALAXY_VERSION) \
-		total-perspective-vortex==3.3.0
+		total-perspective-vortex==3.3.0 "psycopg[binary]"
 	touch $@
 
-.PHONY: test-galaxy
-test-galaxy: $(GALAXY)/installed test-galaxy-conf
+.PHONY: install-rabbitmq test-galaxy test-galaxy-deployed
+# The tests start their own broker from this package.
+install-rabbitmq:
+	test -x /usr/lib/rabbitmq/bin/rabbitmq-server || { \
+		$(APT) update && \
+		$(APT) install -y --no-install-recommends rabbitmq-server; }
+
+test-galaxy: $(GALAXY)/installed $(REAL)/pulsar/installed install-rabbitmq test-galaxy-conf
 	tests/real/offline $(GALAXY)/venv/bin/pytest -q tests/real/galaxy
+
+# It starts a Slurm cluster in namespaces, and so needs root.
+test-galaxy-deployed: $(GALAXY)/installed $(REAL)/pulsar/installed install-postgres install-slurm
+	$(GALAXY)/venv/bin/python -m tests.real.galaxy_deployed.in_cluster \
+		$(GALAXY)/venv/bin/pytest -q tests/real/galaxy_deployed

@@ -5,7 +5,7 @@ PULSAR_PIP := $(PULSAR)/bin/uv pip install --quiet --python $(PULSAR)/bin/python
 $(PULSAR)/installed: pyproject.toml
 	$(PYTHON) -m venv $(PULSAR)
 	$(PULSAR)/bin/pip install --quiet --disable-pip-version-check uv
-	$(PULSAR_PIP) --editable ".[testing]" pulsar-app==0.16.0 gunicorn pytest-timeout
+	$(PULSAR_PIP) --editable ".[testing]" pulsar-app==0.16.0 gunicorn kombu pytest-timeout
 	$(PULSAR_PIP) --target $(PULSAR)/with-pycurl pycurl
 	touch $@
 

@@ -1,5 +1,7 @@
 """What Galaxy has shown of one attempt, and the facts that it amounts to."""
 
+import os.path
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from attrs import define
@@ -9,6 +11,7 @@ from lifecycle.core import events
 from lifecycle.core.errors import LifecycleError, UnknownJob
 from lifecycle.core.job import Job
 from lifecycle.core.vocabulary import Cause
+from lifecycle.integrations.galaxy.sbatch import better_ending
 from lifecycle.journal import Journal
 
 _STDERR_TAIL = 4_000
@@ -71,19 +74,28 @@ class WatchedAttempt:
     external_id: str | None = None
     exit_code: int | None = None
     stderr: str | None = None
+    job_stderr: str = ""  # the script's own, to which the scheduler writes
     failed: bool = False
     runner_state: str | None = None
     message: str | None = None
     cause: Cause | None = None  # what we know and Galaxy has no word for
+    remote_ending: events.Ending | None = None  # what Pulsar, or the scheduler behind it, says
 
-    def note_output(self, exit_code: int | None, stderr: str | None) -> None:
+    def note_output(
+        self, exit_code: int | None, stderr: str | None, job_stderr: str | None
+    ) -> None:
         self.exit_code = exit_code
         self.stderr = (stderr or "")[-_STDERR_TAIL:] or None
+        self.job_stderr = (job_stderr or "")[-_STDERR_TAIL:]
 
     def note_failure(self, job_state: Any) -> None:
         self.failed = True
         self.runner_state = job_state.runner_state
         self.message = getattr(job_state, "fail_message", None)
+        if not self.job_stderr and (path := getattr(job_state, "error_file", None)):
+            with suppress(OSError), open(path, "rb") as file:
+                file.seek(max(os.path.getsize(path) - _STDERR_TAIL, 0))
+                self.job_stderr = file.read().decode(errors="replace")
 
     @property
     def ended_by_galaxy(self) -> bool:
@@ -102,6 +114,10 @@ class WatchedAttempt:
         ]
 
     def failure(self) -> events.Ending:
+        galaxys = self._as_galaxy_saw_it()
+        return better_ending(galaxys, self.remote_ending) or galaxys
+
+    def _as_galaxy_saw_it(self) -> events.Ending:
         evidence: dict[str, Any] = {
             "attempt": self.attempt,
             "exit_code": self.exit_code,
@@ -114,4 +130,6 @@ class WatchedAttempt:
             return events.WalltimeExceeded(**evidence)
         if self.runner_state == runner_states.TOOL_DETECT_ERROR:
             return events.Exited(ok=False, **evidence)
+        if self.external_id is None and not self.message:
+            evidence["message"] = "Galaxy could not submit it, and the handler's log says why"
         return events.Aborted(cause=self.cause or Cause.UNKNOWN, **evidence)

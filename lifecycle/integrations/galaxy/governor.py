@@ -181,9 +181,7 @@ class Governor(Mode):
     # Restarts and failures
 
     def recover(self, runner: Any, wrapper: Any) -> bool:
-        theirs = wrapper.get_job()
-        seen = self.watch(wrapper, internals.attempt_number(theirs))
-        seen.external_id = theirs.job_runner_external_id
+        seen = self.watch_again(wrapper)
         # With no store the job is only watched, and a failure catches up with the rest.
         with suppress(StoreDown):
             try:

@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from galaxy.jobs import JobWrapper
+from galaxy.jobs.runners.pulsar import PulsarJobRunner
 from galaxy.model import Job as GalaxyJob
 from galaxy.version import VERSION
 
@@ -37,20 +38,29 @@ _SET_ASIDE = {
     "extra_dir_at_root": True,
 }
 
+_RUNNERS = "galaxy.jobs.runners"
+_UNGOVERNABLE = {
+    "ChronosJobRunner": "it stores no id for what it submits",
+    "PulsarCoexecutionJobRunner": "it need not report a tool's exit status",
+    "TaskedJobRunner": "it tells no failure handler when a job fails",
+}
+
 # The methods that we call or listen to, with the parameters that we name.
 _WRAPPER_METHODS = {
     "change_state": ["state"],
-    "check_tool_output": ["tool_stderr", "tool_exit_code"],
+    "check_tool_output": ["tool_stderr", "tool_exit_code", "job_stderr"],
     "cleanup": ["delete_files"],
     "clear_working_directory": [],
     "fail": ["message"],
     "finish": [],
     "set_cached_job_destination": [],
     "set_external_id": ["external_id", "job"],
+    "set_job_destination": ["external_id"],
     "working_directory_exists": [],
 }
 _JOB_NAMES = ("get_destination_configuration", "mark_deleted", "state_history")
 _RUNNER_NAMES = ("runner_state_handlers", "work_queue")
+_PULSAR_NAMES = ("_update_job_state_for_status", "get_client_from_state", "get_client_from_wrapper")
 _APP_NAMES = (
     "job_config.destinations",
     "job_manager.job_handler.dispatcher.job_runners",
@@ -67,6 +77,7 @@ def check(runner: Any) -> None:
     for label, owner, names in (
         ("Job", GalaxyJob, _JOB_NAMES),
         ("BaseJobRunner", runner, _RUNNER_NAMES),
+        ("PulsarJobRunner", PulsarJobRunner, _PULSAR_NAMES),
         ("app", runner.app, _APP_NAMES),
     ):
         missing += [f"{label}.{name}" for name in names if not _has(owner, name)]
@@ -75,6 +86,20 @@ def check(runner: Any) -> None:
             f"Galaxy {VERSION} lacks {', '.join(missing)}. This release of lifecycle is tested "
             f"with Galaxy {TESTED_WITH}. Upgrade it, or load Galaxy's own runners."
         )
+
+
+def why_ungovernable(runner: Any) -> str | None:
+    names = (base.__name__ for base in _galaxys_classes(runner))
+    return next((_UNGOVERNABLE[name] for name in names if name in _UNGOVERNABLE), None)
+
+
+def is_galaxys(runner: Any) -> bool:
+    """Tell whether it extends one of the runners that Galaxy ships, and not only their bases."""
+    return any(base.__module__ != _RUNNERS for base in _galaxys_classes(runner))
+
+
+def _galaxys_classes(runner: Any) -> list[type]:
+    return [base for base in type(runner).__mro__ if base.__module__.startswith(_RUNNERS)]
 
 
 def _takes(method: Any, parameters: Sequence[str]) -> bool:

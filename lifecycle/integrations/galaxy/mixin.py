@@ -1,5 +1,8 @@
 """Puts the journal between Galaxy's handler and any job runner."""
 
+import logging
+import time
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -7,9 +10,13 @@ from galaxy.jobs.runners import BaseJobRunner
 
 from lifecycle.core.errors import LifecycleError
 from lifecycle.core.events import Ending
-from lifecycle.integrations.galaxy import internals
+from lifecycle.integrations.galaxy import internals, pulsar
 from lifecycle.integrations.galaxy.attempt import WatchedAttempt
+from lifecycle.integrations.galaxy.governor import Governor
+from lifecycle.integrations.galaxy.mode import never_raises
 from lifecycle.integrations.galaxy.site import site_of
+
+log = logging.getLogger("lifecycle.galaxy")
 
 
 class LifecycleMixin(BaseJobRunner):
@@ -31,12 +38,14 @@ class LifecycleMixin(BaseJobRunner):
         super().__init__(app, *args, **kwargs)
         self._site = site_of(app)
         self._site.runners.append(self)
-        self._mode = self._site.mode
+        self._mode = self._site.mode_for(self)
+        self._submitting: dict[str, Any] = {}  # the wrappers in queue_job, by their tags
 
     def start(self) -> None:
+        # A runner that is told by queue may hear of a failure as soon as it starts.
+        internals.add_failure_handler(self, self._on_failure)
         super().start()
         internals.check(self)
-        internals.add_failure_handler(self, self._on_failure)
         self._site.start()
 
     def shutdown(self) -> None:
@@ -54,8 +63,13 @@ class LifecycleMixin(BaseJobRunner):
         submit = partial(super().queue_job, job_wrapper)
         if job_wrapper.is_task:
             submit()
-        else:
+            return
+        tag = job_wrapper.get_id_tag()
+        self._submitting[tag] = job_wrapper
+        try:
             self._mode.queue(self, job_wrapper, submit)
+        finally:
+            self._submitting.pop(tag, None)
 
     def recover(self, job: Any, job_wrapper: Any) -> None:
         if self._mode.recover(self, job_wrapper):
@@ -81,3 +95,42 @@ class LifecycleMixin(BaseJobRunner):
     def lifecycle_ending(self, job_wrapper: Any, run: WatchedAttempt) -> Ending | None:
         """Return how a failed attempt ended; None if it is no matter for the policy."""
         return None if run.ended_by_galaxy else run.failure()
+
+    # Only Galaxy's Pulsar runners call the rest.
+
+    def get_client_from_wrapper(self, job_wrapper: Any) -> Any:
+        client = super().get_client_from_wrapper(job_wrapper)
+        if isinstance(self._mode, Governor):
+            client.assign_job_id(pulsar.attempt_id(job_wrapper.get_job()))
+        return client
+
+    def get_client_from_state(self, job_state: Any) -> Any:
+        client = super().get_client_from_state(job_state)
+        if str(job_state.job_id).lstrip("0") == client.job_id:
+            client.assign_job_id(str(job_state.job_id))
+        return client
+
+    def _update_job_state_for_status(
+        self, job_state: Any, pulsar_status: str, full_status: Mapping[str, Any] | None = None
+    ) -> Any:
+        if full_status and not self._take_message(job_state, full_status["job_id"]):
+            return None
+        pulsar.note_status(self._mode, self, job_state, pulsar_status, full_status)
+        return super()._update_job_state_for_status(job_state, pulsar_status, full_status)
+
+    def _take_message(self, job_state: Any, remote_id: str) -> bool:
+        """Each message comes with a new wrapper, and to any handler that has the runner."""
+        wrapper = job_state.job_wrapper
+        if not isinstance(self._mode, Governor):
+            never_raises(self._mode.watch_again)(wrapper)
+            return True
+        while wrapper.get_id_tag() in self._submitting:  # Pulsar was quicker than our own worker
+            time.sleep(0.05)
+        wrapper.sa_session.refresh(theirs := wrapper.get_job())
+        if not pulsar.is_current(theirs, remote_id):
+            log.info("(%s) Pulsar's message is about an earlier attempt", wrapper.job_id)
+            return False
+        job_state.job_id = remote_id
+        if self._mode.watch_again(wrapper).external_id is None:
+            wrapper.set_external_id(remote_id)
+        return True

@@ -17,8 +17,11 @@ log = logging.getLogger("lifecycle.galaxy")
 
 P = ParamSpec("P")
 
+_STORING_THE_ID = ("set_external_id", "set_job_destination")
+_LISTENED_TO = (*_STORING_THE_ID, "change_state", "check_tool_output", "fail", "finish")
 
-def never_raises(function: Callable[P, None]) -> Callable[P, None]:
+
+def never_raises(function: Callable[P, object]) -> Callable[P, None]:
     """Keep a fault in our record-keeping from Galaxy, which would fail the job for it."""
 
     @wraps(function)
@@ -72,9 +75,16 @@ class Mode:
 
     def watch(self, wrapper: Any, attempt: int) -> WatchedAttempt:
         if self.watched(wrapper) is None:
-            for name in ("set_external_id", "change_state", "check_tool_output", "fail", "finish"):
+            for name in _LISTENED_TO:
                 internals.listen(wrapper, name, partial(self._after_call, wrapper, name))
         seen = wrapper.lifecycle_attempt = WatchedAttempt(JobKey.of(wrapper.get_job()), attempt)
+        return seen
+
+    def watch_again(self, wrapper: Any) -> WatchedAttempt:
+        """Watch, through a new wrapper, the attempt that Galaxy's database shows."""
+        theirs = wrapper.get_job()
+        seen = self.watch(wrapper, internals.attempt_number(theirs))
+        seen.external_id = theirs.job_runner_external_id
         return seen
 
     def note_runners_resubmission(
@@ -89,12 +99,14 @@ class Mode:
     @never_raises
     def _after_call(self, wrapper: Any, method: str, arguments: Mapping[str, Any]) -> None:
         seen: WatchedAttempt = wrapper.lifecycle_attempt
-        if method == "set_external_id":
-            if arguments["external_id"] is not None:
+        if method in _STORING_THE_ID:
+            if arguments.get("external_id") is not None:
                 seen.external_id = str(arguments["external_id"])
                 self.report(seen, *seen.submission())
         elif method == "check_tool_output":
-            seen.note_output(arguments["tool_exit_code"], arguments["tool_stderr"])
+            seen.note_output(
+                arguments["tool_exit_code"], arguments["tool_stderr"], arguments.get("job_stderr")
+            )
         elif method != "change_state" or arguments["state"] in internals.ENDED:
             self.ended(wrapper)
         elif arguments["state"] == State.RUNNING:

@@ -15,7 +15,8 @@ from lifecycle.integrations.galaxy.site import site_of
 
 def by_policy(app: Any, job_wrapper: Any) -> Any:
     site = site_of(app)
-    ours = [name for name, runner in internals.runners(app).items() if runner in site.runners]
+    governed = [runner for runner in site.runners if site.mode_for(runner) is site.mode]
+    ours = [name for name, runner in internals.runners(app).items() if runner in governed]
     if not isinstance(governor := site.mode, Governor) or not ours:
         raise JobMappingException("Galaxy is misconfigured: no runner has LifecycleMixin.")
     if job_wrapper.get_job().state == internals.State.RESUBMITTED and not placement.is_asking():

@@ -2,14 +2,14 @@
 
 import logging
 import shlex
+import subprocess
 import time
 from functools import partial
-from os.path import exists
 from typing import Any
 
-from galaxy.jobs.runners import cli, local, slurm
+from galaxy.jobs.runners import cli, local, pulsar, slurm
 
-from lifecycle.core.events import Ending
+from lifecycle.core.events import Ending, Stopped
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy import internals, sbatch
 from lifecycle.integrations.galaxy.attempt import WatchedAttempt
@@ -17,6 +17,8 @@ from lifecycle.integrations.galaxy.governor import Governor, Refused
 from lifecycle.integrations.galaxy.mixin import LifecycleMixin
 
 log = logging.getLogger("lifecycle.galaxy")
+
+_ASK_SECONDS = 60
 
 
 class LocalJobRunner(LifecycleMixin, local.LocalJobRunner):
@@ -26,22 +28,29 @@ class LocalJobRunner(LifecycleMixin, local.LocalJobRunner):
 class SlurmJobRunner(LifecycleMixin, slurm.SlurmJobRunner):
     """Slurm through DRMAA."""
 
+    def lifecycle_ending(self, job_wrapper: Any, run: WatchedAttempt) -> Ending | None:
+        galaxys = super().lifecycle_ending(job_wrapper, run)
+        accounted = _accounted(_ask_here, run)
+        # This runner cancels a job itself when it gives up on it.
+        return (
+            galaxys if isinstance(accounted, Stopped) else sbatch.better_ending(galaxys, accounted)
+        )
+
+
+class PulsarRESTJobRunner(LifecycleMixin, pulsar.PulsarRESTJobRunner):
+    pass
+
+
+class PulsarMQJobRunner(LifecycleMixin, pulsar.PulsarMQJobRunner):
+    pass
+
+
+class PulsarEmbeddedJobRunner(LifecycleMixin, pulsar.PulsarEmbeddedJobRunner):
+    pass
+
 
 class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
     """The CLI runner. With its Slurm plugin, a governed attempt cannot run twice."""
-
-    def __init__(self, app: Any, nworkers: int) -> None:
-        super().__init__(app, nworkers)
-        self._submitting: dict[str, Any] = {}
-
-    def queue_job(self, job_wrapper: Any) -> None:
-        # `submit` is told nothing of the job but its tag.
-        tag = job_wrapper.get_id_tag()
-        self._submitting[tag] = job_wrapper
-        try:
-            super().queue_job(job_wrapper)
-        finally:
-            self._submitting.pop(tag, None)
 
     def get_job_file(self, job_wrapper: Any, **kwds: Any) -> str:
         if token := self._token(job_wrapper):
@@ -79,14 +88,14 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
         raise Refused(result.stderr.strip() or "sbatch printed no job id")
 
     def finish_job(self, job_state: Any) -> None:
-        # Galaxy takes a job that has left squeue, and has written no exit code, for a success.
         wrapper = job_state.job_wrapper
         run = self._governed_on_slurm(wrapper)
         if (
             run
-            and not exists(job_state.exit_code_file)
             and wrapper.get_state() not in internals.UNWANTED
-            and sbatch.was_cut_short(self._accounted(wrapper, run))
+            and sbatch.was_cut_short(
+                job_state.exit_code_file, partial(_accounted, partial(self._ask, wrapper), run)
+            )
         ):
             job_state.stop_job = False
             self.fail_job(job_state)
@@ -100,12 +109,7 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
         galaxys = super().lifecycle_ending(job_wrapper, run)
         if not _is_slurm(job_wrapper) or run.cause is Cause.REJECTED:
             return galaxys
-        return sbatch.better_ending(galaxys, self._accounted(job_wrapper, run))
-
-    def _accounted(self, wrapper: Any, run: WatchedAttempt) -> Ending | None:
-        if run.external_id is None:
-            return None
-        return sbatch.accounted_ending(partial(self._ask, wrapper), run.external_id, run.attempt)
+        return sbatch.better_ending(galaxys, _accounted(partial(self._ask, job_wrapper), run))
 
     def _governed_on_slurm(self, wrapper: Any) -> WatchedAttempt | None:
         governed = isinstance(self._mode, Governor) and _is_slurm(wrapper)
@@ -128,6 +132,22 @@ class ShellJobRunner(LifecycleMixin, cli.ShellJobRunner):
         except Exception:
             log.exception("(%s) Could not run %s", wrapper.job_id, command[0])
             return ""
+
+
+def _ask_here(command: list[str]) -> str:
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_ASK_SECONDS
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        log.error("Could not run %s: %s", command[0], error)
+        return ""
+
+
+def _accounted(ask: sbatch.Ask, run: WatchedAttempt) -> Ending | None:
+    if run.external_id is None:
+        return None
+    return sbatch.accounted_ending(ask, run.external_id, run.attempt, run.job_stderr)
 
 
 def _is_slurm(wrapper: Any) -> bool:

@@ -9,16 +9,19 @@ import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from attrs import evolve
 
 from lifecycle.core.events import Ending, Exited
-from lifecycle.core.vocabulary import Cause
-from lifecycle.systems.slurm import queries
+from lifecycle.core.vocabulary import Cause, Result
+from lifecycle.systems.slurm import endings, queries
 
 Ask = Callable[[list[str]], str]  # runs a command where Slurm is; one that fails prints nothing
 
 _WITHDRAWN = "withdrawn"
+_SIGNALLED = 128  # a shell adds the signal's number
 
 # Galaxy also runs the script once outside Slurm, to see that it was written.
 _GUARD = """
@@ -66,14 +69,30 @@ def _link(directory: str, token: str) -> str:
     return os.path.join(os.path.abspath(directory), f".{token}", "job")
 
 
-def accounted_ending(ask: Ask, job_id: str, attempt: int) -> Ending | None:
-    """Return the ending that sacct knows of, if it does yet."""
-    runs = queries.read_sacct(ask(queries.sacct(f"--jobs={job_id}")))
-    return runs[-1][1].ending(attempt) if runs else None
+def accounted_ending(ask: Ask, job_id: str, attempt: int, stderr: str = "") -> Ending | None:
+    """Return the ending that Slurm knows of, if it does. DRMAA may write an id as ID.CLUSTER."""
+    job_id, _, cluster = job_id.partition(".")
+    options = [f"--jobs={job_id}", *([f"--clusters={cluster}"] if cluster else [])]
+    output: dict[str, Any] = {"external_id": job_id, "stderr": stderr}
+    found = None
+    for _, record in queries.read_sacct(ask(queries.sacct(*options)))[-1:]:
+        found = record.ending(attempt, **output)
+    if found is None:  # sacct lags the controller by seconds, and a site may have no accounting
+        for job in queries.read_squeue(ask(queries.squeue(*options))):
+            found = endings.ending(job.row, attempt=attempt, **output)
+    return found and evolve(found, external_id=None, stderr=None)
 
 
-def was_cut_short(accounted: Ending | None) -> bool:
-    return accounted is not None and (not isinstance(accounted, Exited) or accounted.ok is False)
+def was_cut_short(exit_code_file: str, ask_slurm: Callable[[], Ending | None]) -> bool:
+    """Tell whether Slurm has killed a job that has left squeue, which Galaxy may call a success.
+
+    It does if the script has written no exit code, or a signal's that the tool's <stdio> omits.
+    """
+    try:
+        exit_code = int(Path(exit_code_file).read_text())
+    except (OSError, ValueError):
+        return (accounted := ask_slurm()) is not None and accounted.outcome is not Result.SUCCEEDED
+    return exit_code > _SIGNALLED and not isinstance(ask_slurm(), Exited | None)
 
 
 def better_ending(galaxys: Ending | None, accounted: Ending | None) -> Ending | None:
@@ -87,6 +106,7 @@ def better_ending(galaxys: Ending | None, accounted: Ending | None) -> Ending | 
         galaxys,
         nodes=accounted.nodes,
         peak_memory=accounted.peak_memory,
+        cpu_time=accounted.cpu_time,
         elapsed=accounted.elapsed,
         message=galaxys.message if isinstance(accounted, Exited) else accounted.message,
     )

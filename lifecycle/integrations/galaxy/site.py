@@ -43,9 +43,11 @@ class Site:
         settler = Settler(
             app, may_act=policy is not None, lag=_ROUNDS_OF_LAG * timedelta(seconds=self._round)
         )
-        self.mode: Mode = (
-            Governor(connection, settler, policy) if policy else Observer(connection, settler)
-        )
+        self._observer = Observer(connection, settler)
+        self.mode: Mode = Governor(connection, settler, policy) if policy else self._observer
+
+    def mode_for(self, runner: Any) -> Mode:
+        return self._observer if internals.why_ungovernable(runner) else self.mode
 
     def start(self) -> None:
         if self._started.is_set():
@@ -54,6 +56,15 @@ class Site:
         for name, runner in internals.runners(self._app).items():
             if runner not in self.runners:
                 log.warning("The runner %s lacks LifecycleMixin, so its jobs are Galaxy's", name)
+            elif self.mode_for(runner) is not self.mode:
+                why = internals.why_ungovernable(runner)
+                log.error("The runner %s cannot be governed, and is only observed: %s", name, why)
+            elif self._settings.policy and not internals.is_galaxys(runner):
+                log.warning(
+                    "The runner %s is none of Galaxy's. Only the failures that it passes to "
+                    "fail_job, or finds in the inherited finish_job, can be governed",
+                    name,
+                )
         log.info("lifecycle %s Galaxy's jobs", "governs" if self._settings.policy else "observes")
         self.mode.connection.start(self.mode.settler.sweep, _ROUNDS_BETWEEN_SWEEPS * self._round)
 

@@ -27,6 +27,7 @@ KEY = "for-tests-only"
 PORT = 8080
 READY = "Galaxy app startup finished"
 PATIENCE_SECONDS = 600
+SLURM_COMMANDS = ("sbatch", "squeue", "sacct", "scancel", "scontrol")
 
 # Nothing that would call out, and short waits.
 QUIET = {
@@ -72,7 +73,7 @@ class Galaxy:
         shutil.copytree(HERE / "site", root / "site")
         for folder in ("data", "home", "tmp", "slurm/switches"):
             (root / folder).mkdir(parents=True)
-        for command in ("sbatch", "squeue", "sacct", "scancel", "scontrol"):
+        for command in SLURM_COMMANDS:
             (root / "site/bin" / command).symlink_to("slurm")
         for name in ("policy.toml", "tpv.yml"):
             (root / name).write_text(documented(name))
@@ -91,6 +92,7 @@ class Galaxy:
             blocks[title.partition(",")[0]].append(yaml.safe_load(documented(title)))
         site = yaml.safe_load((HERE / "site/job_conf.yml").read_text())
         conf = merged(site, *blocks["job_conf.yml"], dict(job_conf))
+        conf["handling"] = dict(job_conf).get("handling", conf["handling"])
         (self.root / "job_conf.yml").write_text(yaml.safe_dump(conf))
         paths = {
             "data_dir": "data",
@@ -115,12 +117,13 @@ class Galaxy:
         self._spawn("web", "-m", "uvicorn", "--factory", factory, f"--port={PORT}")
         self.wait("database", lambda: READY in self.log("web"))
 
-    def start(self):
-        """Start the job handler."""
-        before = self.log().count(READY)
+    def start(self, *names):
+        """Start the job handler, or those that are named."""
+        before = {name: self.log(name).count(READY) for name in names or ["handler"]}
         main = Path(sys.prefix, "bin/galaxy-main")
-        self._spawn("handler", main, "-c", self.root / "galaxy.yml", "--server-name=handler")
-        self.wait("handler", lambda: self.log().count(READY) > before)
+        for name in before:
+            self._spawn(name, main, "-c", self.root / "galaxy.yml", f"--server-name={name}")
+        self.wait("handler", lambda: all(self.log(n).count(READY) > before[n] for n in before))
 
     def _spawn(self, name, *arguments):
         environment = {
@@ -132,6 +135,7 @@ class Galaxy:
             "PYTHONPATH": self.root / "site/lib",
             "GALAXY_CONFIG_FILE": self.root / "galaxy.yml",
             "SITE": self.root,
+            "SLURM_CONF": os.environ.get("SLURM_CONF", ""),
         }
         with (self.root / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(
@@ -153,8 +157,8 @@ class Galaxy:
         return None
 
     def close(self):
-        self.kill()
-        self.kill("web")
+        for name in reversed([*self._processes]):
+            self.kill(name)
         for file in self.spool.glob("*.pid"):
             subprocess.run([self.root / "site/bin/scancel", file.stem], check=False)
         shutil.rmtree(self.spool / "switches")
@@ -163,9 +167,9 @@ class Galaxy:
         file = self.root / f"{name}.log"
         return file.read_text(errors="replace") if file.exists() else ""
 
-    def tracebacks(self):
+    def tracebacks(self, name="handler"):
         """Return the log's records of a fault in our code, or of one that it has caused."""
-        records = re.split(r"(?m)^(?=[\w.]+ [A-Z]+ \d{4}-)", self.log())
+        records = re.split(r"(?m)^(?=[\w.]+ [A-Z]+ \d{4}-)", self.log(name))
         signs = "Not recorded|in monitor_step|in runner state handler|Unhandled exception"
         ours = r'(?s)Traceback.*File "[^"]*/lifecycle/'
         return [record for record in records if re.search(f"{ours}|{signs}", record)]
@@ -217,6 +221,9 @@ class Galaxy:
 
     def info(self, name):
         return self._api("GET", f"datasets/{self.ids[name][2]}")["misc_info"]
+
+    def output(self, name):
+        return self._api("GET", f"datasets/{self.ids[name][2]}/get_content_as_text")["item_data"]
 
     # What an admin sees
 

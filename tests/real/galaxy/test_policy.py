@@ -52,6 +52,7 @@ def galaxy(site):
     site.submit("capped", "tpv", need=4 * GIB)
     site.submit("exhausted", "tpv", need=100 * GIB)
     site.submit("slow", "lifecycle", fates="TIMEOUT,NODE_FAIL,TIMEOUT,TIMEOUT")
+    site.submit("evicted", "drmaa", fates="PREEMPTED")
     site.submit("joiner", "on_stock", fates="TIMEOUT,OUT_OF_MEMORY")
     site.submit("static", "mem_1g", need=2 * GIB)
     site.submit("computed", "doubling", fates="OUT_OF_MEMORY,NODE_FAIL,1")
@@ -135,6 +136,12 @@ def test_the_policy_moves_a_job_up_its_walltime_ladder_and_to_another_runner(gal
     scripts = [(galaxy.spool / f"{each}.sh").read_text() for each in galaxy.submissions("slow")]
     asked = ["-t 10\n", "--time=1440\n", "--time=1440\n", "--time=10080\n"]
     assert all(flag in script for flag, script in zip(asked, scripts, strict=True))
+
+
+def test_a_preemption_under_drmaa_is_told_as_such(galaxy):
+    job = galaxy.settled("evicted")
+    assert outcomes(job) == [("drmaa", "preempted"), ("drmaa", "succeeded")]
+    assert job.attempts[0].retry.rule == "rules[2]"
 
 
 def test_a_computed_rule_goes_ahead_of_the_policys(galaxy):

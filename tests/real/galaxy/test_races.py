@@ -40,7 +40,9 @@ def test_a_rule_that_is_not_ready_blocks_the_job_with_no_traceback(caplog):
 
 def test_computed_rules_outlast_a_restart_while_observing_and_then_adoption():
     def wrapper(external_id, resubmit):
-        theirs = SimpleNamespace(id=4, tool_id="hog", user_id=1, create_time=then, state_history=[])
+        theirs = SimpleNamespace(
+            id=4, tool_id="hog", user_id=None, user=None, create_time=then, state_history=[]
+        )
         theirs.job_runner_external_id, theirs.state = external_id, "queued"
         made = JobDestination(id="made", runner="cli", resubmit=resubmit)
         return SimpleNamespace(

@@ -75,6 +75,8 @@ def accounted(printed):
     columns = ["JobIDRaw", "State", "ExitCode", "NodeList", "MaxRSS", "Elapsed"]
 
     def ask(command):
+        if command[0] == "squeue":
+            return ""
         asked = command[-1].removeprefix("--format=").split(",")
         rows = (dict(zip(columns, line.split("|"), strict=False)) for line in printed.splitlines())
         limits = {"ReqMem": "1G", "Timelimit": "00:10:00", "NNodes": "1"}
@@ -90,17 +92,21 @@ UNKNOWN = events.Aborted(attempt=1, cause="unknown")
 @pytest.mark.parametrize(
     ("galaxys", "printed", "outcome"),
     [
-        (TOOL_ERROR, "7|COMPLETED|0:0|n1||00:09\n7.batch|OUT_OF_MEMORY|0:125|n1|2G|00:09", "oom"),
-        (TOOL_ERROR, "7|COMPLETED|0:0|n1||00:09", "tool_error"),
-        (events.OutOfMemory(attempt=1), "7|FAILED|42:0|n1||00:09", "oom"),
-        (events.OutOfMemory(attempt=1), "7|CANCELLED by 0|0:0|n1||00:09", "oom"),
-        (UNKNOWN, "7|PREEMPTED|0:0|n1||00:09", "preempted"),
-        (UNKNOWN, "7|RUNNING|0:0|n1||00:09", "unknown"),
+        (
+            TOOL_ERROR,
+            "7|COMPLETED|0:0|n1||00:00:09\n7.batch|OUT_OF_MEMORY|0:125|n1|2G|00:00:09",
+            "oom",
+        ),
+        (TOOL_ERROR, "7|COMPLETED|0:0|n1||00:00:09", "tool_error"),
+        (events.OutOfMemory(attempt=1), "7|FAILED|42:0|n1||00:00:09", "oom"),
+        (events.OutOfMemory(attempt=1), "7|CANCELLED by 0|0:0|n1||00:00:09", "oom"),
+        (UNKNOWN, "7|PREEMPTED|0:0|n1||00:00:09", "preempted"),
+        (UNKNOWN, "7|RUNNING|0:0|n1||00:00:09", "unknown"),
         (UNKNOWN, "Slurm accounting storage is disabled", "unknown"),
-        (UNKNOWN, "7|FAILED|0:9|n1||00:09\n7.batch|CANCELLED by 0|0:9|n1|2G|00:09", "oom"),
-        (UNKNOWN, "7|FAILED|0:10|n1||09:00\n7.batch|CANCELLED|0:10|n1|2M|09:00", "walltime"),
-        (None, "7|NODE_FAIL|0:0|n1||00:09", "node_lost"),
-        (None, "7|COMPLETED|0:0|n1||00:09", None),
+        (UNKNOWN, "7|FAILED|0:9|n1||00:00:09\n7.batch|CANCELLED by 0|0:9|n1|2G|00:00:09", "oom"),
+        (UNKNOWN, "7|FAILED|0:10|n1||00:09:00\n7.batch|CANCELLED|0:10|n1|2M|00:09:00", "walltime"),
+        (None, "7|NODE_FAIL|0:0|n1||00:00:09", "node_lost"),
+        (None, "7|COMPLETED|0:0|n1||00:00:09", None),
     ],
 )
 def test_slurm_says_what_slurm_did_and_galaxy_what_the_tool_did(galaxys, printed, outcome):
@@ -108,8 +114,34 @@ def test_slurm_says_what_slurm_did_and_galaxy_what_the_tool_did(galaxys, printed
     assert (ending and ending.outcome) == outcome
 
 
+@pytest.mark.parametrize(
+    ("written", "state", "cut_short"),
+    [
+        (None, "FAILED", True),
+        (None, "COMPLETED", False),
+        ("", "OUT_OF_MEMORY", True),
+        ("137\n", "OUT_OF_MEMORY", True),
+        ("141\n", "FAILED", False),
+        ("0\n", "OUT_OF_MEMORY", False),
+    ],
+)
+def test_a_job_that_slurm_killed_is_no_success(tmp_path, written, state, cut_short):
+    file = tmp_path / "galaxy_4.ec"
+    if written is not None:
+        file.write_text(written)
+    assert sbatch.was_cut_short(file, lambda: accounted(f"7|{state}|0:0|n1||00:00:09")) is cut_short
+
+
+def test_the_controller_is_asked_while_sacct_lags_and_on_the_jobs_own_cluster():
+    def ask(command):
+        assert {"--jobs=7", "--clusters=west"} <= set(command)
+        return "7|PREEMPTED|None|0|0|0:09|10:00|n1|0|g4" if command[0] == "squeue" else ""
+
+    assert sbatch.accounted_ending(ask, "7.west", 1).outcome == "preempted"
+
+
 def test_a_tools_error_gains_slurms_evidence():
-    printed = "7|COMPLETED|0:0|n[1-2]||00:09\n7.batch|COMPLETED|0:0|n1|2G|00:09"
+    printed = "7|COMPLETED|0:0|n[1-2]||00:00:09\n7.batch|COMPLETED|0:0|n1|2G|00:00:09"
     ending = sbatch.better_ending(TOOL_ERROR, accounted(printed))
     assert (ending.exit_code, ending.nodes) == (137, ("n1", "n2"))
     assert ending.peak_memory == Size.parse("2GiB")

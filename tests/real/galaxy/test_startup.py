@@ -7,7 +7,11 @@ from types import SimpleNamespace
 import pytest
 from galaxy.jobs import JobWrapper
 from galaxy.jobs.job_destination import JobDestination
+from galaxy.jobs.runners import AsynchronousJobRunner
+from galaxy.jobs.runners.chronos import ChronosJobRunner
 from galaxy.jobs.runners.condor import CondorJobRunner
+from galaxy.jobs.runners.pulsar import PulsarKubernetesJobRunner, PulsarMQJobRunner
+from galaxy.jobs.runners.tasks import TaskedJobRunner
 
 from lifecycle import LifecycleError, PolicyError
 from lifecycle.integrations.galaxy import LifecycleMixin, destinations, escalated, internals
@@ -127,6 +131,30 @@ def test_a_name_that_galaxy_has_dropped_stops_the_start(config, monkeypatch):
     del runner.work_queue
     with pytest.raises(LifecycleError, match=r"lacks JobWrapper.check_tool_output.*work_queue"):
         internals.check(runner)
+
+
+@pytest.mark.parametrize(
+    ("base", "governed", "words"),
+    [
+        (ChronosJobRunner, False, "cannot be governed, and is only observed: it stores no id"),
+        (PulsarKubernetesJobRunner, False, "cannot be governed"),
+        (TaskedJobRunner, False, "cannot be governed"),
+        (AsynchronousJobRunner, True, "is none of Galaxy's"),
+        (CondorJobRunner, True, None),
+        (PulsarMQJobRunner, True, None),
+    ],
+)
+def test_the_start_names_a_runner_that_cannot_be_governed(config, caplog, base, governed, words):
+    site = Site(app := app_with(config(lifecycle_mode="govern")))
+    runner = object.__new__(type("Ours", (LifecycleMixin, base), {}))
+    site.runners.append(runner)
+    app.job_manager.job_handler.dispatcher.job_runners["ours"] = runner
+    site.mode.connection.start = lambda *arguments: None
+    caplog.clear()
+    with caplog.at_level(logging.WARNING):
+        site.start()
+    assert (site.mode_for(runner) is site.mode) == governed
+    assert f"The runner ours {words}" in caplog.text if words else not caplog.text
 
 
 def test_the_documented_class_puts_the_mixin_first():
