@@ -18,6 +18,7 @@ from lifecycle.store.sentences import SPELLINGS, as_reasons, as_sentences
 from lifecycle.testing import check_invariants
 from tests.core.story import T0, policy
 
+FORMAT_1 = Path(__file__).parent / "format-1/jobs.db"
 POLICY = """
 defaults = { memory = "4GiB" }
 limits = { memory = "6GiB" }
@@ -88,10 +89,20 @@ def test_the_store_goes_on_writing_format_1s_spellings(tmp_path, monkeypatch):
 
 def test_the_sentences_that_the_first_release_stored_are_read_as_values(tmp_path, monkeypatch):
     reword(monkeypatch)
-    path = shutil.copy(Path(__file__).parents[1] / "journal/format-1/jobs.db", tmp_path)
+    path = shutil.copy(FORMAT_1, tmp_path)
     log = read(path, "climbing")
     assert kind_of(log.job.attempts[0].retry.steps[0]) is Why.GROWN
     check_invariants(log.entries)
+
+
+def test_every_record_of_the_first_release_is_written_again_byte_for_byte(tmp_path, monkeypatch):
+    reword(monkeypatch)
+    path = shutil.copy(FORMAT_1, tmp_path)
+    with Journal.open(path) as journal:
+        logs, store = journal.recorder.logs, journal.recorder.store
+        for job in ("everything", "climbing"):
+            again = [(entry.seq, logs.wire.encode(entry)) for entry in journal.history(job)]
+            assert again == [tuple(record) for record in store.read(job)]
 
 
 @pytest.mark.parametrize("kind", SPELLINGS)
