@@ -77,6 +77,8 @@ def run_attempt(
     now += elapsed + timedelta(seconds=queued_seconds or 0)
     ending = attrs.evolve(ending, attempt=number, elapsed=elapsed, external_id=None)
     steps.append(decide(steps[-1].job, ending, now))
+    for _, stray in steps[-1].job.strays:  # what has expired is killed at once
+        steps.append(decide(steps[-1].job, e.Stopped(attempt=number, external_id=stray), now))
     while (job := steps[-1].job).phase is Phase.STAGING_OUT:
         (stage,) = job.due(now := job.wake_at or now)
         assert isinstance(stage, Stage)

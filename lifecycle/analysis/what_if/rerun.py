@@ -94,6 +94,9 @@ def _follow(job: Job, happened: Sequence[Recorded]) -> tuple[Job, Cost, Sequence
     """Go along with the record, and return the rest of it from where the rerun parts from it."""
     cost = Cost()
     for index, item in enumerate(happened):
+        if isinstance(item, e.Reopened):  # what it sets aside may be a failure to place the job
+            step = decide_placement(job, imagined.WHEN_DUE)
+            job = step.job if isinstance(step, Step) and step.job.verdict else job
         if isinstance(item, e.Event):
             job = decide(job, item, imagined.START).job
         elif isinstance(item, RefusedAnswer):
