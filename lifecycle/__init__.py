@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 from lifecycle import actions, events
 from lifecycle.core.attempt import Attempt
 from lifecycle.core.cleanup import Obligation
-from lifecycle.core.errors import InvalidFact, LifecycleError, PolicyError, StoreError, UnknownJob
+from lifecycle.core.errors import (
+    InvalidFact,
+    JobExists,
+    LifecycleError,
+    PolicyError,
+    StoreError,
+    UnknownJob,
+)
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
 from lifecycle.core.request import Request, Resources
@@ -40,6 +47,7 @@ __all__ = [
     "Handler",
     "InvalidFact",
     "Job",
+    "JobExists",
     "Journal",
     "LifecycleError",
     "LocalRunner",

@@ -4,6 +4,7 @@ import getpass
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import click
@@ -11,14 +12,22 @@ import click
 from lifecycle.admin.sources import StoreSource
 from lifecycle.analysis.explain import kind_of, owed_words
 from lifecycle.cli.choosing import Command, filter_options
-from lifecycle.cli.options import json_option, open_existing, store_option
+from lifecycle.cli.options import (
+    DURATION,
+    SIZE,
+    jobs_named,
+    json_option,
+    open_existing,
+    store_option,
+)
 from lifecycle.core import events
 from lifecycle.core.cleanup import Obligation
 from lifecycle.core.decide import decide
 from lifecycle.core.errors import InvalidFact, quoted
 from lifecycle.core.filters import Filters, any_match
 from lifecycle.core.job import Job
-from lifecycle.core.vocabulary import Phase
+from lifecycle.core.units import Size, show
+from lifecycle.core.vocabulary import Cause, Phase
 from lifecycle.core.wording import counted, listed
 from lifecycle.report.text import json_line, safe
 
@@ -65,21 +74,23 @@ def cancel(**options: Any) -> None:
 
 @click.command()
 @click.argument("jobs", metavar="[JOB]...", nargs=-1)
+@click.option("--memory", type=SIZE, metavar="SIZE", help="Ask for this much next, like 64GiB.")
+@click.option("--walltime", type=DURATION, metavar="DURATION", help="Likewise, like 2d.")
 @_act_options
-def reopen(**options: Any) -> None:
+def reopen(memory: Size | None, walltime: timedelta | None, **options: Any) -> None:
     """Give ended jobs a fresh set of retries.
 
-    A job keeps the request that it had reached, and a handler takes it from there. Filters
-    choose only failed jobs, unless --phase says otherwise.
+    A job keeps the request that it had reached, unless you give another, and a handler takes it
+    from there. Filters and an array's name choose only failed jobs, unless --phase says otherwise.
 
     \b
     Examples:
-      lifecycle reopen align
+      lifecycle reopen align --memory 64GiB
       lifecycle reopen --cause node_lost --since 12h --dry-run
     """
     _carry_out(
         ("reopen", "Reopened"),
-        lambda job, by: [events.Reopened(**by)],
+        lambda job, by: [events.Reopened(memory=memory, walltime=walltime, **by)],
         unchanged=lambda job: f"it is {job.phase}, and has no verdict to set aside",
         usual=lambda job: job.phase is Phase.FAILED,
         **options,
@@ -188,13 +199,19 @@ def _carry_out(
     with open_existing(store, read_only=dry_run) as journal:
         source = StoreSource(journal.recorder.store)
         # Every name is looked up first, so that a mistyped one leaves all the jobs as they were.
-        chosen: Iterable[Job] = {(found := source.find(j).job).id: found for j in jobs}.values()
+        named = {job.id: job for name in jobs for job in jobs_named(journal, name)}
+        chosen: Iterable[Job] = named.values()
         if not jobs:
             scanned = (log.job for log in source.logs(unsettled=live_only))
             ours = (job for job in scanned if observed_too or not job.observed)
             chosen = (job for job in ours if filters.phases or usual(job))
         for job in chosen:
             after, passes = job, filters.match(job)
+            # An array's name chooses among its tasks, as a filter does.
+            in_array = job.created.array in jobs and job.id not in jobs
+            if in_array and not (filters.phases or usual(job)):
+                continue
+            singled_out = bool(jobs) and not in_array
             acts = plan(job, by) if passes else ()
             try:
                 for act in acts:
@@ -206,16 +223,18 @@ def _carry_out(
                 click.echo(f"Error: {safe(error)}", err=True)
                 continue
             changed += after is not job
-            if as_json and (jobs or after is not job):
+            if as_json and (singled_out or after is not job):
                 sys.stdout.write(json_line(_described(job, after, dry_run)))
             elif after is not job:
                 click.echo(safe(f"{job.id}: {_effect(job, after)}"))
-            elif jobs:
+            elif singled_out:
                 reason = unchanged(job) if passes else "it does not pass the filters"
                 click.echo(safe(f"{job.id}: unchanged, since {reason}"))
     for remark in source.remarks():
         click.echo(safe(remark), err=True)
-    if not as_json and (dry_run or not jobs):
+    if not as_json and (
+        dry_run or not jobs or any(it.created.array in jobs for it in named.values())
+    ):
         count = counted(changed, "job")
         click.echo(
             f"Would {verbs[0]} {count}. Nothing was changed." if dry_run else f"{verbs[1]} {count}."
@@ -250,6 +269,19 @@ def _described(before: Job, after: Job, dry_run: bool) -> dict[str, object]:
     }
 
 
+def _next_request(before: Job, after: Job) -> str:
+    """An edit of the script or of the policy's file does not reach a job that exists."""
+    old, new = before.next_request, after.next_request
+    ended = before.attempts[-1].outcome if before.attempts else None
+    words = ""
+    for name, cause in (("memory", Cause.OOM), ("walltime", Cause.WALLTIME)):
+        if (amount := getattr(new, name)) != getattr(old, name):
+            words += f", with {name} {show(amount)}"
+        elif amount and ended is cause:
+            words += f", with {name} {show(amount)} again, which was too little. See --{name}"
+    return words
+
+
 def _effect(before: Job, after: Job) -> str:
     if before.policy != after.policy:
         note = f"; it stays {after.phase} until it is reopened" if after.verdict else ""
@@ -257,6 +289,8 @@ def _effect(before: Job, after: Job) -> str:
     if waived := _waived(before, after):
         return f"waived {listed([owed_words(debt) for debt in waived])}"
     effect = f"{before.phase} -> {after.phase}"
+    if before.verdict and not (after.verdict or after.observed):
+        return effect + _next_request(before, after)
     if after.observed:
         return f"{effect}, in the log only: the job is observed, and its host decides"
     return f"{effect}, until its attempt is stopped" if after.phase is Phase.CANCELLING else effect

@@ -2,11 +2,13 @@
 
 import logging
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import click
 
 from lifecycle.cli import handling, schedulers
+from lifecycle.cli.on_verdict import run_hook
 from lifecycle.cli.options import DURATION, store_option
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
@@ -27,8 +29,18 @@ from lifecycle.systems import System
     metavar="DURATION",
     help="How long it may be silent before other handlers take its jobs. Default: 1min.",
 )
+@click.option(
+    "--on-verdict",
+    metavar="CMD",
+    help="Run this for each verdict until it succeeds, with the job as JSON on its stdin.",
+)
 def handler(
-    store: str, work: Path | None, until_idle: bool, scheduler: System | None, lease: timedelta
+    store: str,
+    work: Path | None,
+    until_idle: bool,
+    scheduler: System | None,
+    lease: timedelta,
+    on_verdict: str | None,
 ) -> None:
     """Work off the jobs that were submitted.
 
@@ -48,6 +60,8 @@ def handler(
             log.info("%s has no jobs yet", journal.recorder.store.name)
         runners = handling.runners_for(handling.work_directory(journal, work))
         with Handler(journal, runners, lease=lease) as working:
+            if on_verdict:
+                working.rounds.steps.deliver = partial(run_hook, on_verdict)
             handling.on_signals(lambda _: working.stop())
             patience = handling.Patience(working, "The jobs go on. Start a handler again.")
 
@@ -61,7 +75,8 @@ def handler(
             stuck = working.rounds.stuck()
     if until_idle and working.idle:
         for job in left[:10]:
-            why = "it still owes clean-up" if job.verdict else job.reason or f"it is {job.phase}"
+            owes = "the notice of its verdict" if job.notices else "clean-up"
+            why = f"it still owes {owes}" if job.verdict else job.reason or f"it is {job.phase}"
             log.warning("job %s is left: %s", quoted(job.id), stuck.get(job.id, why))
         if stuck:
             raise LifecycleError(

@@ -28,17 +28,26 @@ work_option = click.option(
 )
 
 
-def work_directory(journal: Journal, given: Path | None) -> Path:
-    """Make it now, so that a wrong path is an error and not a job that waits for ever."""
+def work_path(journal: Journal, given: Path | None) -> Path:
     store = journal.recorder.store.name
     if given is None and ("://" in store or store == "memory:"):
         state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
         given = Path(state, "lifecycle")
-    work = (given or Path(f"{store}.work")).absolute()
+    return (given or Path(f"{store}.work")).absolute()
+
+
+def make_work(journal: Journal, work: Path) -> None:
+    if not work.is_dir():
+        work.mkdir(mode=0o700, parents=True, exist_ok=True)
+        store = journal.recorder.store.name
+        give_to_owner(work, like=store if os.path.isfile(store) else None)
+
+
+def work_directory(journal: Journal, given: Path | None) -> Path:
+    """Make it now, so that a wrong path is an error and not a job that waits for ever."""
+    work = work_path(journal, given)
     try:
-        if not work.is_dir():
-            work.mkdir(mode=0o700, parents=True, exist_ok=True)
-            give_to_owner(work, like=store if given is None else None)
+        make_work(journal, work)
         problem = None if os.access(work, os.W_OK | os.X_OK) else "it cannot be written"
     except OSError as error:
         problem = error.strerror

@@ -43,7 +43,7 @@ def logs(name: str, attempt: int | None, follow: bool, store: str) -> None:
             raise LifecycleError(
                 f"job {quoted(job.id)}: its runner keeps no output that we know of"
             )
-        relay = Relay(job, files_of, first, last=attempt if follow else first)
+        relay = Relay(job, files_of, first, last=attempt if follow else first, scripts_too=True)
         while follow and not (job.verdict or relay.is_done or relay.error):
             time.sleep(_LOOK_SECONDS)
             relay.job = job = journal.get(job.id)
@@ -52,8 +52,8 @@ def logs(name: str, attempt: int | None, follow: bool, store: str) -> None:
             raise relay.error
         if not (files := files_of(job, first)):
             tell(f"job {job.id} has had no attempt: it is {job.phase}")
-        elif (ended := job.attempt(first)) and ended.ending and not files.stdout.exists():
-            where = ended.ending.stderr_path or files.directory
+        elif (ended := job.attempt(first)) and ended.ending and not files.outputs()[0].exists():
+            where = files.outputs()[0].resolve()
             raise LifecycleError(f"The output of job {quoted(job.id)} is no longer in {where}.")
 
 

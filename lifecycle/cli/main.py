@@ -17,6 +17,7 @@ _COMMANDS = {
     "run": "run:run",
     "submit": "submit:submit",
     "handler": "handler:handler",
+    "wait": "wait:wait",
     "logs": "logs:logs",
     "status": "status:status",
     "replay": "replay:replay",

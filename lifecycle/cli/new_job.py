@@ -2,36 +2,50 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 from attrs import frozen
 
-from lifecycle.cli import schedulers
+from lifecycle.cli import handling, schedulers
 from lifecycle.cli.options import DURATION, SIZE
 from lifecycle.config import builtin_policy, load_policy
 from lifecycle.core.admit import check_job_id
-from lifecycle.core.errors import InvalidFact, LifecycleError, UnknownJob, quoted
+from lifecycle.core.errors import InvalidFact, JobExists, LifecycleError, UnknownJob, quoted
+from lifecycle.core.events import Created
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
 from lifecycle.core.templates import escape
 from lifecycle.core.units import Size
+from lifecycle.core.vocabulary import Phase
+from lifecycle.handler.waiting import in_words, log
 from lifecycle.journal import Journal
-from lifecycle.recorder import creation
-from lifecycle.runners.attempt_files import STDIN_WORK
+from lifecycle.new_jobs import creation
+from lifecycle.runners import environment
+from lifecycle.runners.attempt_files import STDIN_WORK, make_folder
 from lifecycle.systems import System
 
 # What follows the command's name is the command's, with or without "--".
 COMMAND_LAST = {"allow_interspersed_args": False}
 
 
-def _variable(text: str) -> tuple[str, str]:
+Details = dict[str, Any]  # the arguments of `creation`
+
+
+def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise click.BadParameter(f"{quoted(text)} is not NAME=VALUE.")
+    return name, value
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, value = _pair(text)
     return name, escape(value)
 
 
@@ -55,6 +69,12 @@ _OPTIONS = [
         multiple=True,
         metavar="NAME=VALUE",
         help="Set a variable. It is stored: write a secret as '${env:NAME}'.",
+    ),
+    click.option(
+        "--label", "labels", type=_pair, multiple=True, metavar="KEY=VALUE", help="For filters."
+    ),
+    click.option(
+        "--input-size", type=SIZE, metavar="SIZE", help="Default: that of the --input files."
     ),
     _files("--input", "inputs", "A file that must exist before an attempt starts."),
     _files("--output", "outputs", "A file that the job fails without."),
@@ -82,13 +102,15 @@ class Asked:
     gpus: int | None
     destination: str | None
     tool: str | None
+    input_size: Size | None
     env: tuple[tuple[str, str], ...]
+    labels: tuple[tuple[str, str], ...]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     optional_outputs: tuple[str, ...]
     command: tuple[str, ...]
 
-    def check(self) -> tuple[str, Policy | None]:
+    def check(self, listing: Path | None = None) -> tuple[str, Policy | None]:
         """Return the id and the policy named, before there is a store to leave behind."""
         if self.command and not self.command[0]:
             raise click.UsageError("The command's name is empty. Is a variable unset?")
@@ -98,32 +120,35 @@ class Asked:
             schedulers.require(self.scheduler)
         job_id = self.job
         if job_id is None:
-            name = re.sub(r"[^\w.]+", "-", Path(self.command[0]).stem)[:40].strip("-")
+            name = re.sub(r"[^\w.]+", "-", Path(listing or self.command[0]).stem)[:40].strip("-")
             job_id = f"{name or 'job'}-{os.urandom(4).hex()}"
         check_job_id(job_id)
         return job_id, None if self.policy is None else load_policy(self.policy)
 
-    def details(self, journal: Journal, job_id: str, policy: Policy | None) -> dict[str, Any]:
-        """Return the arguments of ``Journal.create``. A job that exists keeps its policy."""
-        known = existing(journal, job_id)
+    def details(self, journal: Journal, job_id: str, policy: Policy | None) -> Details:
+        """A job or an array that exists keeps its policy."""
         if policy is None:
+            known = existing(journal, job_id) or next(
+                iter(journal.recorder.order.tasks(job_id)), None
+            )
             policy = (known and known.created.policy) or self._default_policy()
         directory = _directory()
-        details: dict[str, Any] = {"tool": Path(self.command[0]).name, "command": self.command}
-        runners = {destination.runner for destination in policy.destinations}
+        tool = Path(self.command[0]).name if self.command else ""
+        details: Details = {"tool": tool, "command": self.command}
+        names = ("tool", "memory", "walltime", "cores", "gpus", "destination", "input_size")
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        job_of = partial(_job_behind, journal)
+        runners = {destination.runner for destination in policy.destinations if self.command}
         for system in (system for system in schedulers.ALL if system.name in runners):
-            if script := schedulers.load(system).read_script(self.command, directory, policy):
+            read = schedulers.load(system).read_script
+            if script := read(self.command, directory, policy, given=given, job_of=job_of):
                 details |= {**script.request, "command": script.command}
-        for name in ("tool", "memory", "walltime", "cores", "gpus", "destination"):
-            if (value := getattr(self, name)) is not None:
-                details[name] = value
-        env = {**details.get("env", {}), **dict(self.env)}
-        if known and STDIN_WORK in known.created.asked.env:
-            env[STDIN_WORK] = known.created.asked.env[STDIN_WORK]
+        details |= given
         return details | {
             "policy": policy,
             "directory": str(directory),
-            "env": env,
+            "env": {**details.get("env", {}), **dict(self.env)},
+            "labels": dict(self.labels),
             "inputs": self.inputs,
             "outputs": self.outputs,
             "optional_outputs": self.optional_outputs,
@@ -140,14 +165,69 @@ def existing(journal: Journal, job_id: str) -> Job | None:
         return None
 
 
-def create(journal: Journal, job_id: str, details: dict[str, Any], holder: str | None) -> Job:
+def _job_behind(journal: Journal, external_id: str) -> str | None:
+    """Return our job or array that a scheduler knows by this id. It soon forgets ended ones."""
+    if job := journal.find(external_id=external_id):
+        return job.id
+    for job in chain(journal.unsettled(), journal.jobs(since=journal.now() - timedelta(days=1))):
+        if any((it.external_id or "").startswith(f"{external_id}_") for it in job.attempts):
+            return job.created.array
+    return None
+
+
+def create(
+    journal: Journal, jobs: Mapping[str, Details], work: Path | None, holder: str | None = None
+) -> None:
+    """Create all the jobs or none. With *work*, they get this process's environment."""
+    known = {id: job for id in jobs if (job := existing(journal, id))}
+    store = journal.recorder.store.name
+    files = {id: environment.path_for(work, store, id) for id in jobs if work and id not in known}
+    if work and files and not _save_environment(journal, work, list(files.values())):
+        files = {}
     try:
-        return journal.recorder.create(job_id, creation(**details), holder=holder)
-    except InvalidFact as error:
-        if existing(journal, job_id) is None:
+        created = {id: _creation(it, known.get(id), files.get(id)) for id, it in jobs.items()}
+        journal.recorder.create_all(created, holder=holder)
+    except LifecycleError as error:
+        for id, file in files.items():
+            if not existing(journal, id):
+                file.unlink(missing_ok=True)
+        if not isinstance(error, JobExists):
             raise
         way_out = "Choose another --job, or give --job alone to run to resume that one."
         raise InvalidFact(f"{error}. {way_out}") from None
+    if work:
+        renew_environment(journal, work, known.values())
+
+
+def renew_environment(journal: Journal, work: Path, jobs: Iterable[Job]) -> None:
+    """Give this process's environment to those of the jobs that may run again."""
+    unfinished = (job for job in jobs if job.phase is not Phase.SUCCEEDED)
+    if files := list(filter(None, map(environment.path_of, unfinished))):
+        _save_environment(journal, work, files)
+
+
+def _save_environment(journal: Journal, work: Path, files: Sequence[Path]) -> bool:
+    try:
+        str(work).encode()
+        handling.make_work(journal, work)
+        make_folder(files[0].parent)
+        environment.save(files)
+    except (OSError, UnicodeEncodeError) as error:
+        log.warning("a handler will use its own environment, not this one: %s", in_words(error))
+        return False
+    return True
+
+
+def _creation(details: Details, known: Job | None, environment_file: Path | None) -> Created:
+    """Where a job's input and environment are kept is no reason for a repeat to differ."""
+    env = dict(details["env"])
+    if known:
+        kept = (STDIN_WORK, environment.VARIABLE)
+        env |= {name: text for name, text in known.created.asked.env.items() if name in kept}
+    elif environment_file:
+        env[environment.VARIABLE] = escape(str(environment_file))
+    details = details | {"env": env}
+    return creation(**details)
 
 
 def _check_word(word: str) -> None:

@@ -1,11 +1,12 @@
 """The options and values that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from lifecycle.core.errors import PolicyError
+from lifecycle.core.job import Job
 from lifecycle.core.units import Size, parse_duration
 from lifecycle.journal import Journal
 from lifecycle.store import open_store
@@ -34,6 +35,15 @@ def parsed_by(parse: Callable[[str], object]) -> Callable[[str], Any]:
 
 SIZE = parsed_by(Size.parse)
 DURATION = parsed_by(parse_duration)
+
+
+def jobs_named(journal: Journal, name: str) -> Sequence[Job]:
+    """Return the job with that id or that scheduler's id, or else the tasks of that array."""
+    from lifecycle.admin.sources import StoreSource
+
+    store = journal.recorder.store
+    tasks = [] if store.read(name) else journal.recorder.order.tasks(name)
+    return tasks or [StoreSource(store).find(name).job]
 
 
 def open_existing(store: str, *, read_only: bool = False) -> Journal:

@@ -41,7 +41,9 @@ class Relay:
         job: Job,
         files_of: Callable[[Job, int], AttemptFiles | None],
         first: int,
+        *,
         last: int | None = None,
+        scripts_too: bool = False,  # what a batch script writes to files of its own
         bookmark: int | None = None,
     ) -> None:
         self.job = job
@@ -49,6 +51,7 @@ class Relay:
         self._files_of = files_of
         self._attempt = first
         self._last = last
+        self._scripts_too = scripts_too
         self._files: AttemptFiles | None = None
         self._copied = {_STDOUT: 0, _STDERR: 0}
         self._bookmark = bookmark
@@ -90,8 +93,9 @@ class Relay:
                 return
             if files := self._files or self._files_of(job, attempt.number):
                 self._files = files
-                self._copy(files.stdout, _STDOUT)
-                self._copy(files.stderr, _STDERR)
+                out, err = files.outputs() if self._scripts_too else (files.stdout, files.stderr)
+                self._copy(out, _STDOUT)
+                self._copy(err, _STDERR)
             if not attempt.closed:
                 break
             if attempt.retry and attempt.number != self._last:

@@ -25,6 +25,7 @@ from lifecycle.handler import Handler, Runner
 from lifecycle.handler.process import this_host
 from lifecycle.handler.registry import Registry, runner_name
 from lifecycle.journal import Journal
+from lifecycle.runners import environment
 from lifecycle.runners.attempt_files import STDIN_WORK, AttemptFiles, remove
 from lifecycle.runners.local.runner import is_inside_an_attempt
 
@@ -58,6 +59,8 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
     job_id, policy = asked.check()
     with Journal.open(store) if asked.command else open_existing(store) as journal:
         details = asked.details(journal, job_id, policy) if asked.command else None
+        if details and (details.pop("array", None) or details.pop("after_each", None)):
+            raise LifecycleError("The script is an array's, and run takes one job. Use submit.")
         known = new_job.existing(journal, job_id) if details else journal.get(job_id)
         work = handling.work_directory(journal, work)
         runners, offered = handling.runners_for(work), stdin.describe()
@@ -70,7 +73,9 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
         with Handler(journal, runners, job=job_id) as handler:
             running = _Run(journal, handler, job_id, work)
             if details:
-                new_job.create(journal, job_id, details, handler.rounds.holdings.holder.id)
+                new_job.create(journal, {job_id: details}, work, handler.rounds.holdings.holder.id)
+            elif known:
+                new_job.renew_environment(journal, work, [known])
             ctx.exit(running.to_its_end(offered, resumed=known is not None))
 
 
@@ -127,6 +132,8 @@ class _Run:
         relay.finish()
         with suppress(OSError):
             remove(files.stdin)
+        if not resumed or relay.job.phase is Phase.SUCCEEDED:  # the next run brings its own
+            environment.discard(relay.job)
         if isinstance(relay.error, BrokenPipeError):
             raise relay.error
         if relay.error:

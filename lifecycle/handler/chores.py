@@ -1,4 +1,4 @@
-"""Staging and releasing: the actions that may take long, and so may run beside the rounds."""
+"""Staging, releasing and notifying: they may take long, and so may run beside the rounds."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -7,16 +7,26 @@ from queue import SimpleQueue
 
 from attrs import asdict
 
-from lifecycle.core.actions import Release, Stage
+from lifecycle.core.actions import Notify, Release, Stage
 from lifecycle.core.errors import quoted
-from lifecycle.core.events import Released, ReleaseFailed, Staged, StageFailed
+from lifecycle.core.events import (
+    Notified,
+    NotifyFailed,
+    Released,
+    ReleaseFailed,
+    Staged,
+    StageFailed,
+)
+from lifecycle.core.evolve import fold
 from lifecycle.core.job import Job
+from lifecycle.core.log import Log
 from lifecycle.core.vocabulary import Direction, Phase, StageFault
 from lifecycle.handler.runner import Releases, Runner, Stages
 from lifecycle.handler.waiting import in_words, log
 from lifecycle.journal import Journal
 
 Chore = tuple[Runner, Stage | Release]
+Deliver = Callable[[Log], None]  # it raises unless it has delivered
 Work = Callable[[], list[Release]]
 
 _MOST_THREADS = 32
@@ -80,6 +90,21 @@ def do_chores(
         if not may_go_on():
             break
     return not_ours
+
+
+def notify(journal: Journal, job: Job, action: Notify, deliver: Deliver) -> list[Release]:
+    """Tell of the job as it stood at that verdict, though it may have been reopened since."""
+    entries = journal.history(job.id)[: action.seq]
+    try:
+        deliver(Log(fold(entries), entries))
+    except Exception as error:
+        words = in_words(error)
+        log.warning("job %s: the notice of its verdict is still owed: %s", quoted(job.id), words)
+        failed = NotifyFailed(seq=action.seq, try_number=action.try_number, message=words)
+        journal.record(job.id, failed)
+    else:
+        journal.record(job.id, Notified(seq=action.seq))
+    return []
 
 
 def _is_wanted(job: Job, action: Stage) -> bool:

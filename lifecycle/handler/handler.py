@@ -10,7 +10,7 @@ from typing import Self
 from lifecycle.core.errors import LifecycleError, StoreError
 from lifecycle.core.job import Job
 from lifecycle.core.units import show
-from lifecycle.core.values import EMPTY
+from lifecycle.core.values import EMPTY, text_table
 from lifecycle.handler import process
 from lifecycle.handler.chores import ChoreThreads
 from lifecycle.handler.holdings import Holdings
@@ -27,8 +27,9 @@ class Handler:
     """Runs a store's jobs, beside any number of other handlers. Its clock is the journal's.
 
     *lease* is how long a handler may be silent before others take its jobs. *host* names the
-    machine for runners that run jobs on it. With *job*, it handles that job alone. After each
-    round, *on_change* is called with each job that is new to the handler or has moved.
+    machine for runners that run jobs on it. With *job*, it handles that job alone, and with
+    *labels* only the jobs that have them all. After each round, *on_change* is called with each
+    job that is new to the handler or has moved.
     """
 
     def __init__(
@@ -39,14 +40,17 @@ class Handler:
         job: str | None = None,
         host: str | None = None,
         lease: timedelta = timedelta(minutes=1),
+        labels: Mapping[str, str] = EMPTY,
         on_change: Callable[[Job], object] | None = None,
     ) -> None:
         if lease < _SHORTEST_LEASE:
             raise LifecycleError(f"A lease of {show(lease)} is too short. Give 1s or more.")
         holder = process.new_holder(host or process.this_host())
-        holdings = Holdings(journal, holder, lease, process.is_gone, only=job)
+        holdings = Holdings(journal, holder, lease, process.is_gone, job, text_table(labels))
         self.rounds = Rounds(journal, runners, holdings, on_change)
         """Internal."""
+        # In its spare time, it fills in the rows of jobs that an older release settled.
+        self._rows = journal.recorder.row_filler if job is None else None
         self._wake_ups: SimpleQueue[None] = SimpleQueue()  # a signal handler may put to it
 
     @property
@@ -71,15 +75,18 @@ class Handler:
 
     def run(self, until: Callable[[], bool] = lambda: False) -> None:
         """Do rounds, with staging and clean-up in threads, till ``stop`` or *until* says so."""
-        rounds, sleep = self.rounds, _SHORTEST_SLEEP_SECONDS
-        rounds.threads = ChoreThreads(on_done=self.wake)
+        steps, sleep = self.rounds.steps, _SHORTEST_SLEEP_SECONDS
+        steps.threads = ChoreThreads(on_done=self.wake)
         try:
-            while not rounds.stopping:
+            while not steps.stopping:
                 cost = time.thread_time()
                 moved = self.round()
                 cost = time.thread_time() - cost
                 if until():
                     break
+                if not moved and self._rows:
+                    with suppress(StoreError):  # the next round meets it too
+                        self._rows.step()
                 sleep = min(sleep * 1.3, _LONGEST_SLEEP_SECONDS)
                 if moved:
                     sleep = _SHORTEST_SLEEP_SECONDS
@@ -89,9 +96,9 @@ class Handler:
                     while True:  # one round answers them all
                         self._wake_ups.get_nowait()
         finally:
-            rounds.stopping = True
-            rounds.threads.finish()
-            rounds.threads, rounds.stopping = None, False
+            steps.stopping = True
+            steps.threads.finish()
+            steps.threads, steps.stopping = None, False
 
     def wake(self) -> None:
         """Make ``run`` begin its next round at once. Any thread or signal may call it."""
@@ -99,7 +106,7 @@ class Handler:
 
     def stop(self) -> None:
         """Make ``run`` return once the steps in hand are done. Any thread or signal may call it."""
-        self.rounds.stopping = True
+        self.rounds.steps.stopping = True
         self.wake()
 
     def close(self) -> None:

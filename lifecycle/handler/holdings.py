@@ -1,12 +1,13 @@
 """The jobs that one handler holds leases on, and what it remembers of each between rounds."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 
-from lifecycle.core.actions import Action, Kill, Release, Watch
+from lifecycle.core.actions import Action, Expire, Kill, Notify, Release, Watch
 from lifecycle.core.errors import DamagedLog, UnknownJob
 from lifecycle.core.job import Job
+from lifecycle.core.values import EMPTY
 from lifecycle.handler.waiting import Backoff, Span, log
 from lifecycle.journal import Journal
 from lifecycle.store.base import Holder, Lease
@@ -30,6 +31,10 @@ class Held:
         self._asked_at = datetime.min.replace(tzinfo=UTC)
         self._take(job)
 
+    @property
+    def is_for_others(self) -> bool:
+        return self.stranded or (self.job.verdict is not None and not self.may_notify)
+
     def update(self, job: Job) -> None:
         if job.seq != self.job.seq:
             self._take(job)
@@ -50,7 +55,11 @@ class Held:
             return (
                 [action for action in self.due(now) if isinstance(action, Kill)] if may_kill else []
             )
-        passed_over = (Watch, Kill) if self.killing.holds(now) else Watch
+        passed_over: tuple[type, ...] = (
+            (Watch, Expire) if self.may_notify else (Watch, Expire, Notify)
+        )
+        if self.killing.holds(now):
+            passed_over += (Kill,)
         return [
             action
             for action in self.due(now)
@@ -61,8 +70,9 @@ class Held:
     def _take(self, job: Job) -> None:
         self.job = job
         self.wake_at = job.wake_at
-        self.in_line = False  # it waits for room on this machine
+        self.in_line = False  # it waits for room on this machine, or to be sent with others
         self.stranded = False  # we cannot move it, though another handler might
+        self.may_notify = True  # until we find that we have no means to
         self._due = None
         self.trouble.reset()
 
@@ -75,6 +85,7 @@ class Holdings:
         term: timedelta,
         is_gone: Callable[[Holder], bool],
         only: str | None = None,
+        labels: Mapping[str, str] = EMPTY,
     ) -> None:
         self.holder = holder
         self.only = only  # the one job that it may hold
@@ -82,6 +93,7 @@ class Holdings:
         self.dropped: list[Held] = []  # since the last round
         self._journal = journal
         self._store = journal.recorder.store
+        self._labels = labels
         self._term = term
         self._is_gone = is_gone
         self._jobs: dict[str, Held] = {}
@@ -121,10 +133,19 @@ class Holdings:
         """Claim a few jobs, and twice as many each time there prove to be more."""
         if self.only in self._jobs:
             return False
-        count = len(self._store.claim(self.holder, self._claim_size, self.only))
-        more = count == self._claim_size
+        leases = self._journal.recorder.claim(
+            self.holder, self._claim_size, self.only, self._labels
+        )
+        for lease in leases:
+            if lease.job in self._jobs:  # the id may have been archived, and be another job's now
+                self._read(lease)
+        more = len(leases) == self._claim_size
         self._claim_size = min(self._claim_size * 2, _MOST_CLAIMS) if more else _FEWEST_CLAIMS
-        return count > 0
+        return bool(leases)
+
+    @property
+    def has_more_to_claim(self) -> bool:
+        return self._claim_size > _FEWEST_CLAIMS
 
     def refresh(self) -> bool:
         """Learn what we still hold, and read only the logs that have grown. Tell if any has."""
@@ -161,6 +182,8 @@ class Holdings:
             self._unreadable[lease.job] = backoff
             self._drop([lease.job])
             return False
+        if (known := self._jobs.get(job.id)) and known.job.created_at != job.created_at:
+            self._drop([job.id])
         held = self._jobs.setdefault(lease.job, Held(lease, job))
         held.lease = lease
         held.update(job)

@@ -45,6 +45,17 @@ class Runner(Protocol):
 
 
 @runtime_checkable
+class SubmitsMany(Protocol):
+    def submit_many(
+        self, submissions: Sequence[tuple[Job, Submit, str]]
+    ) -> Iterable[tuple[str, Submitted | NotSubmitted | Aborted]]:
+        """Submit the first attempts of array tasks, in few calls. Return (job id, fact) for each.
+
+        Each has its own token, as in ``submit``. One that is left out is in doubt.
+        """
+
+
+@runtime_checkable
 class Stages(Protocol):
     def stage(self, job: Job, action: Stage) -> Staged | StageFailed:
         """Try once to move the file, in any thread. An exception counts as a failed transfer."""

@@ -76,6 +76,12 @@ class AttemptFiles:
     def stderr(self) -> Path:
         return self.directory / "stderr"
 
+    def outputs(self) -> tuple[Path, Path]:
+        """Return the tool's stdout and stderr, also where a batch script names files of its own."""
+        out, err = (Path(f"{own}.link") for own in (self.stdout, self.stderr))
+        out = out if out.is_symlink() else self.stdout
+        return out, err if err.is_symlink() and err.resolve() != out.resolve() else self.stderr
+
     @property
     def scratch(self) -> Path:
         return self.directory / "scratch"
@@ -257,9 +263,6 @@ def attempt_environment(job: Job, number: int, environ: Mapping[str, str]) -> di
             raise PolicyError(f"the variable {quoted(name)} cannot be put in an environment.")
     ours = (environment.VARIABLE, STDIN_WORK)
     return {name: text for name, text in env.items() if name not in ours} | job.variables(number)
-
-
-own_environment = environment.own_variables
 
 
 def tail_of(path: Path) -> str | None:

@@ -3,6 +3,7 @@
 Each job has a private file, WORK/environments/KEY, until it succeeds or is archived.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -52,9 +53,10 @@ def own_limits() -> dict[str, int]:
     return {name: resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0] for name in _LIMITS}
 
 
-def new_paths(work: Path, count: int) -> list[Path]:
-    key = os.urandom(8).hex()
-    return [work / _FOLDER / f"{key}-{number}" for number in range(count)]
+def path_for(work: Path, store: str, job_id: str) -> Path:
+    """Two commands that queue the same job name the same file, and so do not conflict."""
+    key = f"{store if '://' in store else os.path.realpath(store)}\0{job_id}"
+    return work / _FOLDER / hashlib.sha256(os.fsencode(key)).hexdigest()[:24]
 
 
 def path_of(job: Job) -> Path | None:

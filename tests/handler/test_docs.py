@@ -11,11 +11,19 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
 
 
-def test_the_commands_of_running(tmp_path):
+def run_the_commands_of(page, tmp_path):
     env = {k: v for k, v in os.environ.items() if not k.startswith("LIFECYCLE_")}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
-    script = "".join(blocks("running.md", "sh"))
-    said = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env, timeout=120)
+    script = "".join(blocks(page, "sh"))
+    return subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=env, timeout=120)
+
+
+def test_the_commands_of_batches(tmp_path):
+    assert run_the_commands_of("batches.md", tmp_path) == b"square\nmerge\n1\n4\n9\n16\n"
+
+
+def test_the_commands_of_running(tmp_path):
+    said = run_the_commands_of("running.md", tmp_path)
     assert said.split()[0] == b"CAGT"
     assert said.split()[-2:] == [b"count", b"100"]
 

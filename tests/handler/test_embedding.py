@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from lifecycle import LifecycleError, events
+from lifecycle import LifecycleError, Policy, events
 from lifecycle.handler import handler as handler_module
 from tests.handler.site import Scheduler, settle, wait_for
 
@@ -67,3 +67,21 @@ def test_a_handler_says_that_its_store_is_gone_and_exits(sh):
     sh("rm lifecycle.db lifecycle.db-*")
     said = handler.communicate(timeout=60)[1]
     assert (handler.returncode, said.count("\n"), "was deleted" in said) == (2, 1, True), said
+
+
+def test_a_handler_can_be_confined_to_a_label(site):
+    site.submit("ours", labels={"workflow": "1", "rule": "x"})
+    site.submit("theirs", labels={"workflow": "2"})
+    settle(site.handler(labels={"workflow": "1"}))
+    assert site.scheduler.ran == [("ours", 1)]
+
+
+def test_a_handler_does_not_take_a_new_job_for_an_archived_one_of_the_same_id(site):
+    site.submit("a", policy=Policy(destinations={"far": {"runner": "absent"}}))
+    settle(handler := site.handler())
+    site.store.delete([("a", site.journal.record("a", events.CancelRequested()).seq)])
+    site.wait(seconds=0.1)
+    site.submit("a")
+    site.journal.map("a")  # so its log is as long as the one that the handler knows
+    settle(handler)
+    assert site.scheduler.ran == [("a", 1)]

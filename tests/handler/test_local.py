@@ -103,7 +103,10 @@ def test_a_stopped_supervisor_defeats_neither_walltime_nor_cancel(local, outcome
 def test_a_deep_scratch_tree_is_released(local):
     code = "import os\nos.chdir(os.environ['LIFECYCLE_SCRATCH'])\n"
     code += "for _ in range(1500): os.mkdir('deep'); os.chdir('deep')"
-    assert local.run(python(code)).phase == "succeeded"
+    try:
+        assert local.run(python(code)).phase == "succeeded"
+    finally:  # pytest could not remove it
+        subprocess.run(["rm", "-rf", local.folder / "work"])
 
 
 def test_scratch_serves_where_the_creators_directory_is_missing(local, monkeypatch):
