@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from lifecycle.admin.sources import StoreSource
-from lifecycle.cli.options import open_existing, store_option
+from lifecycle.cli.options import jobs_named, open_existing, store_option
 from lifecycle.cli.passthrough import Relay, tell
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.core.job import Job
@@ -32,7 +31,9 @@ def logs(name: str, attempt: int | None, follow: bool, store: str) -> None:
       lifecycle logs trim_7 --attempt 1 2>&1 | less
     """
     with open_existing(store, read_only=True) as journal:
-        job = StoreSource(journal.recorder.store).find(name).job
+        job, *others = jobs_named(journal, name)
+        if others:
+            raise LifecycleError(f"{quoted(name)} is an array. Name a task, like {quoted(job.id)}.")
         begun = [it.number for it in job.attempts if it.token]
         if attempt and attempt not in begun and (job.verdict or not follow):
             had = counted(len(begun), "attempt")

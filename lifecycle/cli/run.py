@@ -61,6 +61,8 @@ def run(ctx: click.Context, /, store: str, work: Path | None, **options: Any) ->
         details = asked.details(journal, job_id, policy) if asked.command else None
         if details and (details.pop("array", None) or details.pop("after_each", None)):
             raise LifecycleError("The script is an array's, and run takes one job. Use submit.")
+        if journal.recorder.order.is_array(job_id):
+            raise LifecycleError(f"{quoted(job_id)} is an array, which only a handler runs.")
         known = new_job.existing(journal, job_id) if details else journal.get(job_id)
         work = handling.work_directory(journal, work)
         runners, offered = handling.runners_for(work), stdin.describe()

@@ -115,6 +115,7 @@ def test_an_arrays_name_stands_for_its_tasks_and_a_repeat_queues_nothing_new(sh)
     assert again.stdout.splitlines()[-1] == "Cancelled 2 jobs."
     assert [job.phase for job in jobs_in(sh).values()] == ["cancelled"] * 2
     assert sh(f"lifecycle wait {name}").returncode == 1
+    assert sh(f"lifecycle logs {name}; lifecycle run --job {name}").stderr.count("is an array") == 2
 
 
 def test_wait_shows_progress_on_a_terminal_and_misses_a_handler(sh):
