@@ -124,8 +124,8 @@ def print_latest(terminal: Terminal, jobs: Sequence[Job]) -> None:
 
 
 def print_one(terminal: Terminal, job: Job, now: datetime, handler_hosts: Collection[str]) -> None:
-    terminal.say(headline(job), f"bold {STYLES[views.tone_of(job.phase)]}")
-    if awaited := waits_for(job, now):
+    terminal.say(opening := headline(job), f"bold {STYLES[views.tone_of(job.phase)]}")
+    if (awaited := waits_for(job, now)) and awaited not in opening:
         terminal.say(awaited, lead="Waits for: ", hang=2)
     if not job.verdict:
         terminal.say(views.retries(job), lead="Retries left: ", hang=2)

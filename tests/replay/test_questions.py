@@ -64,6 +64,16 @@ def test_top_cuts_every_grouping(run, records):
     assert "and 1 more" in run("replay", records, "--by", "user", "--top", "1").text
 
 
+def test_nodes_come_by_failures_unless_they_are_the_grouping(run):
+    lines = [
+        sacct_line(1, "a", "ann", "100G", "1G"),
+        sacct_line(2, "a", "ann", "4G", "1G", state="NODE_FAIL"),
+    ]
+    Path("sacct.txt").write_text(HEADER + "".join(lines))
+    assert summarised(run, "sacct.txt")["by_node"][0]["node"] == "n0"
+    assert summarised(run, "sacct.txt", "--by", "node")["by_node"][0]["node"] == "n1"
+
+
 def test_days_and_weeks_are_local(run, records, monkeypatch):
     def periods(key):
         return {g[key]: g["jobs"] for g in summarised(run, "s.db", "--by", key)[f"by_{key}"]}

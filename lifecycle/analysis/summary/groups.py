@@ -20,9 +20,10 @@ _QUARTER_HOUR_US = 900_000_000  # every time zone's day begins on one
 class Groups(dict[str, Tally]):
     """Tallies by name. Each is exact, since a name is admitted when first seen or never."""
 
-    def __init__(self, title: Callable[[str], str] = str) -> None:
+    def __init__(self) -> None:
         self.others = Tally()
-        self.title = title
+        self.title: Callable[[str], str] = str
+        self.failures_first = False
 
     def __missing__(self, name: str) -> Tally:
         return self.others if len(self) >= MAX_GROUPS else self.setdefault(name, Tally())
@@ -34,7 +35,8 @@ class Groups(dict[str, Tally]):
             name, tally = group
             # Rounded, since the last digits of a sum depend on its order.
             wasted = (-round(hours.wasted, 6) for hours in (tally.memory, tally.cores))
-            return *wasted, -tally.failed_attempts, -tally.attempts, name
+            failed = -tally.failed_attempts
+            return failed if self.failures_first else 0, *wasted, failed, -tally.attempts, name
 
         return sorted(((self.title(key), tally) for key, tally in self.items()), key=rank)
 

@@ -73,10 +73,12 @@ class Summary:
         self.first, self.latest_failed = Shortlist(_NAMED), Shortlist(_NAMED)
         self.worst = Shortlist(_NAMED)  # by the memory that they wasted, then by failed attempts
         self.jobs = 0
+        self._total = Tally()
         self._now, self._find, self._secrets = now, find, secrets
         self._names = names or None
         self._tools, self._destinations, self._nodes = (self.groups[key] for key in ALWAYS)
         self._by_job = [(self.groups[key], namer(key)) for key in self.groups if key not in ALWAYS]
+        self._nodes.failures_first = "node" not in by  # what jobs over-ask is not a node's doing
         if names:
             self._tools.title = names.title
         for key, groups in self.groups.items():
@@ -88,7 +90,9 @@ class Summary:
         return self._now or (None if self.last_us is None else from_us(self.last_us))
 
     def total(self) -> Tally:
-        return merged([*self._tools.values(), self._tools.others])
+        if self._total.jobs != self.jobs:
+            self._total = merged([*self._tools.values(), self._tools.others])
+        return self._total
 
     def read(self, job: LogOrId) -> Log:
         """Return a shortlisted job's log, fit to be shown."""
@@ -123,7 +127,7 @@ class Summary:
         if self.jobs <= _NAMED:
             self.first.offer(0, job)
         if row.phase == _FAILED:
-            self.latest_failed.offer(self.jobs if ended is None else ended, job)
+            self.latest_failed.offer(self.jobs if ended is None else ended, job, self.jobs)
         self.concerns.add(row, tool, job)
         self.nodes.add(row, tool)
 
