@@ -11,7 +11,18 @@ from typing import NamedTuple, TypeVar
 import attrs
 
 from lifecycle.core import events as e
-from lifecycle.core.actions import Action, Find, Kill, Map, Release, Stage, Submit, Watch
+from lifecycle.core.actions import (
+    Action,
+    Expire,
+    Find,
+    Kill,
+    Map,
+    Notify,
+    Release,
+    Stage,
+    Submit,
+    Watch,
+)
 from lifecycle.core.errors import InvalidFact
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Destination, Policy
@@ -32,7 +43,7 @@ MOVES = (
     *("step",) * 8,
     *("fail",) * 5,
     *("noise", "noise", "stray", "acquire", "hold", "deliver", "repeat", "outage", "clock"),
-    *("choose", "cancel", "reopen", "reopen", "waive", "switch"),
+    *("choose", "cancel", "reopen", "reopen", "waive", "switch", "subscribe"),
 )
 
 
@@ -136,7 +147,7 @@ class _Player:
     def fail(self) -> None:
         """Take the job through one whole attempt."""
         for _ in range(8):
-            match next((a for a in self.due() if not isinstance(a, Release)), None):
+            match next((a for a in self.due() if not isinstance(a, Release | Notify)), None):
                 case None:
                     return
                 case Watch(attempt=number):
@@ -162,6 +173,8 @@ class _Player:
             lambda: e.Submitted(attempt=number, external_id=external_id, token=token),
             lambda: e.NotSubmitted(attempt=number, token=token or "unknown"),
             lambda: e.Started(attempt=number, external_id=self.pick([None, external_id])),
+            lambda: e.Unrecognized(attempt=number, state=self.pick(["ODD", "ODD", None])),
+            lambda: e.Expired(attempt=number),
             lambda: e.FoundAlive(attempt=number, external_id=external_id),
             lambda: self.ending(number, self.pick([None, external_id])),
             lambda: e.Stopped(attempt=number, external_id=self.pick([None, external_id])),
@@ -211,7 +224,10 @@ class _Player:
         self.report(self.pick([cancel, cancel, e.Abandoned(reason="the host gave up")]))
 
     def reopen(self) -> None:
-        self.report(e.Reopened())
+        self.report(e.Reopened(memory=self.pick([None, None, None, Size(GIB), Size(9 * GIB)])))
+
+    def subscribe(self) -> None:
+        self.report(e.Subscribed())
 
     def waive(self) -> None:
         self.report(e.Waived(resource=self.pick([None, "x"])))
@@ -239,6 +255,11 @@ class _Player:
                 started = e.Started(attempt=number, nodes=[self.pick("mn")])
                 pending = e.Pending(attempt=number, reason="Priority")
                 self.report(self.pick([ending, ending, ending, started, pending]))
+            case Expire():
+                self.report(e.Expired(**attrs.asdict(action)))
+            case Notify(seq=seq, try_number=tries):
+                refused = e.NotifyFailed(seq=seq, try_number=tries)
+                self.report(self.pick([e.Notified(seq=seq), refused]))
             case Stage():
                 self.report(self.staging(action))
             case Release(resource=resource, node=node, try_number=tries):

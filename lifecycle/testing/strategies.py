@@ -17,7 +17,7 @@ _Table = st.SearchStrategy[dict[str, Any]]
 _COMMON_CAUSES = [Cause.OOM, Cause.OOM, Cause.WALLTIME, Cause.PREEMPTED]
 _CAUSES = st.sampled_from([*_COMMON_CAUSES * 3, *Cause])
 _CONDITIONS = ["attempt <= 3", "retry < 3", "memory_limit_reached", "destination != 'd1'"]
-_ON_EVIDENCE = ["exit_code == 1", "seconds_running < 2"]
+_ON_EVIDENCE = ["exit_code == 1", "seconds_running < 2", "expired"]
 
 
 def _table(required: dict[str, Any] | None = None, /, **optional: Sequence[object]) -> _Table:
@@ -57,6 +57,7 @@ def policies(draw: st.DrawFn, *, mappers: bool = True, evidence: bool = True) ->
         reserved=[*[None] * 6, True],
         enabled=[*[None] * 12, False],
         mapper=[*[None] * 20, *(MAPPERS if mappers else ())],
+        max_wait=[None, None, "1s"],
         env=[None, {"HEAP": "{memory_mib}"}],
     )
     request = _table(
@@ -73,6 +74,7 @@ def policies(draw: st.DrawFn, *, mappers: bool = True, evidence: bool = True) ->
         classify=[{"exit_code": 104, "cause": "oom"}],
         rules=draw(_rules(names, conditions, 1, 5)),
         staging={"missing": draw(budget), "transfer": draw(budget)},
+        cleanup=draw(_table(keep_on_failure=[None, "x"])),
     )
 
 
