@@ -13,8 +13,13 @@ from functools import partial
 
 import pytest
 
-from lifecycle import Handler, Journal, LifecycleError, StoreError, events
+from lifecycle import Journal, LifecycleError, StoreError, events
 from lifecycle.actions import Release
+from lifecycle.core import decide
+from lifecycle.core.job import Job
+from lifecycle.core.order import held_back
+from lifecycle.handler.rounds import Rounds
+from lifecycle.handler.steps import Steps
 from lifecycle.testing import simulate
 from lifecycle.testing.simulation.schedulers import Cluster
 
@@ -23,7 +28,7 @@ FAULTS = [
     *("crashes", "restarts", "pauses", "switches", "clock steps", "outages"),
     *("lost requests", "late requests", "repeated requests", "lost replies", "repeated replies"),
 ]
-CALLS = ["append", "read", "heartbeat", "holders", "claim", "held", "hand_back"]
+CALLS = ["append", "read", "heartbeat", "holders", "claim", "held", "hand_back", "ids", "slots"]
 CALLS += ["submit", "find", "poll", "kill", "stage", "release"]
 
 
@@ -32,6 +37,8 @@ def test_every_job_settles_as_it_deserves():
         tally = sum(pool.map(partial(simulate, jobs=200, audit_every=50), range(SEEDS)), Counter())
     print("", *(f"{count:>11,} {what}" for what, count in sorted(tally.items())), sep="\n")
     assert tally["jobs"] == SEEDS * 200
+    assert tally["jobs in batches"] > SEEDS * 20
+    assert tally["jobs reopened"] > SEEDS
     assert [fault for fault in FAULTS if not tally[fault]] == []
     assert tally["runs of the tool amid faults"] > 0.8 * tally["runs of the tool"]
     if SEEDS >= 500:
@@ -47,7 +54,7 @@ def test_a_seed_repeats_its_run_and_leaves_nothing_behind(caplog):
 
 
 def test_it_finds_the_race_in_which_a_handler_asks_the_wrong_machine(monkeypatch):
-    monkeypatch.setattr(Handler, "_can_reach", lambda *_: True)
+    monkeypatch.setattr(Steps, "can_reach", lambda *_: True)
     with pytest.raises(AssertionError, match=r"it is failed after|while it ran|ran twice"):
         for seed in range(100):
             simulate(seed, jobs=200, audit_every=200)
@@ -67,26 +74,26 @@ def release_in_name_only(self, job, action):
     return events.Released(attempt=action.attempt, resource=action.resource)
 
 
-def create_and_hope(self, *arguments, create=Journal.create, **details):
+def create_and_hope(self, *arguments, create=Journal.create_many, **details):
     with suppress(StoreError):
         create(self, *arguments, **details)
 
 
-def release_at_once(self, held, action, submit=Handler._submit):
+def release_at_once(self, held, action, submit=Steps._submit):
     submit(self, held, action)
     release = Release(attempt=action.attempt, resource="", node="", try_number=1)
     self._runner(held, action).release(held.job, release)
 
 
 SABOTAGE = [
-    (Cluster, "find", find_without_claiming, "ran twice|began while"),
+    (Cluster, "find", find_without_claiming, "ran twice|began while|while it ran"),
     (Cluster, "release", release_in_name_only, "left its scratch"),
-    (Journal, "create", create_and_hope, "is lost|has no job"),
-    (Handler, "_acquire", lambda *_: None, "left its scratch"),
-    (Handler, "_submit", release_at_once, "cleaned up while it ran"),
-    (Handler, "_kill", lambda *_: None, "never settled: it is cancelling"),
-    (Handler, "_ask", lambda *_: [], "never settled"),
-    (Handler, "_map", lambda *_: 1 / 0, "a handler warned: .*ZeroDivisionError"),
+    (Journal, "create_many", create_and_hope, "is lost|has no job"),
+    (Steps, "_acquire", lambda *_: None, "left its scratch"),
+    (Steps, "_submit", release_at_once, "cleaned up while it ran"),
+    (Steps, "_kill", lambda *_: None, "never settled: it is cancelling"),
+    (Rounds, "_ask", lambda *_: ([], True), "never settled"),
+    (Steps, "_map", lambda *_: 1 / 0, "a handler warned: .*ZeroDivisionError"),
 ]
 
 
@@ -99,3 +106,21 @@ def test_the_judge_notices_sabotage_and_names_the_seed(
         for seed in range(20):
             simulate(seed, jobs=30, audit_every=30)
     assert re.match(rf"simulate\({seed}, jobs=30\): ", str(failure.value))
+
+
+def out_of_order(job, earlier, running):
+    return held_back(job, {name: {} for name in earlier}, running)
+
+
+def test_the_judge_notices_a_job_that_runs_before_its_turn(monkeypatch):
+    monkeypatch.setattr(decide, "held_back", out_of_order)
+    with pytest.raises(AssertionError, match=r"began before job \w+ was done"):
+        for seed in range(20):
+            simulate(seed, jobs=30, audit_every=30)
+
+
+def test_the_judge_notices_an_array_beyond_its_throttle(monkeypatch):
+    monkeypatch.setattr(Job, "holds_slot", False)
+    with pytest.raises(AssertionError, match="throttle"):
+        for seed in range(20):
+            simulate(seed, jobs=30, audit_every=30)

@@ -1,5 +1,7 @@
 """What really happened to each job, as the schedulers saw it. The logs are held to this."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
@@ -11,6 +13,8 @@ from lifecycle.core.vocabulary import Cause, Outcome, Phase, Result
 
 _FIRST_MEMORY = Size.parse("1GiB")
 _RETRIES = 2
+_TASKS = 4
+_THROTTLE = 2
 POLICY: dict[str, Any] = {
     "defaults": {"memory": _FIRST_MEMORY},
     "limits": {"attempts": 20},
@@ -41,6 +45,8 @@ class Case:
     id: str
     fates: list[Outcome]
     has_files: bool
+    order: dict[str, Any] = Factory(dict)  # its array and what it comes after, as it is created
+    mended: bool = False  # an operator reopens it when it fails, since others wait for it
     cancelled: bool = False  # the user has at least tried to
     runs: list[int] = Factory(list)  # the attempt behind each start of the tool
     running: int | None = None
@@ -50,12 +56,49 @@ class Case:
         return self.has_files and (attempt, direction) not in self.staged
 
 
+def draw_cases(random: Random, jobs: int) -> Iterator[list[Case]]:
+    """Yield so many cases, in the groups in which they are created."""
+    number = 0
+    while number < jobs:
+        is_batch = jobs - number > 2 * _TASKS and random.random() < 0.04
+        group = _batch(random, str(number)) if is_batch else [_case(random, str(number))]
+        number += len(group)
+        yield group
+
+
+def _case(random: Random, id: str, **order: Any) -> Case:
+    fates = draw_fates(random)
+    if random.random() < 0.1:
+        fates[-1] = Result.CANCELLED
+    return Case(id, fates, random.random() < 0.25, order)
+
+
+def _batch(random: Random, name: str) -> list[Case]:
+    """Return an array, another whose tasks each follow one of it, and a job after both."""
+    first, second = f"{name}a", f"{name}b"
+    setbacks: list[list[Outcome]] = [[], [], [Cause.OOM], [Cause.TOOL_ERROR]]
+    cases: list[Case] = []
+    for index in range(_TASKS):
+        task = {"index": index, "throttle": _THROTTLE}
+        fates = [*random.choice(setbacks), Result.SUCCEEDED]
+        earlier = Case(f"{first}_{index}", fates, False, task | {"array": first}, mended=True)
+        later = _case(random, f"{second}_{index}", array=second, after=[earlier.id], **task)
+        cases += earlier, later
+    return [*cases, _case(random, name, after=[first], after_any=[second])]
+
+
 class Judge:
     """It notes offences and does not raise, since a handler would take that for a failed call."""
 
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}
         self.offences: list[str] = []
+        self._named: dict[str | None, list[Case]] = defaultdict(list)  # by id, and by array
+
+    def expect(self, case: Case) -> None:
+        self.cases[case.id] = case
+        for name in (case.id, case.order.get("array")):
+            self._named[name].append(case)
 
     def tool_starts(self, job_id: str, attempt: int, memory: Size | None) -> Outcome:
         """Return how this run is to end."""
@@ -72,9 +115,23 @@ class Judge:
             self._offence(case, f"attempt {attempt} got {memory}, not {needed}")
         elif case.lacks_file(attempt, "in"):
             self._offence(case, f"attempt {attempt} began without its input")
+        elif problem := self._out_of_turn(case):
+            self._offence(case, f"attempt {attempt} began {problem}")
         case.runs.append(attempt)
         case.running = attempt
         return to_come[0] if to_come else Result.SUCCEEDED
+
+    def _out_of_turn(self, case: Case) -> str | None:
+        for key in ("after", "after_any"):
+            for earlier in (it for name in case.order.get(key, ()) for it in self._named[name]):
+                has_runs_left = len(earlier.runs) < len(earlier.fates) and not earlier.cancelled
+                if earlier.running or has_runs_left:
+                    return f"before job {earlier.id} was done"
+        if throttle := case.order.get("throttle"):
+            others = [task.id for task in self._named[case.order["array"]] if task.running]
+            if len(others) >= throttle:
+                return f"beside {' and '.join(others)}, beyond the throttle"
+        return None
 
     def tool_ends(self, job_id: str) -> None:
         self.cases[job_id].running = None

@@ -19,7 +19,7 @@ _SLOTS = 4
 
 
 @define
-class Submission:
+class QueueEntry:
     id: str
     job: str
     attempt: int
@@ -44,9 +44,9 @@ class Cluster:
         self._world = world
         self._judge = judge
         self._released: set[tuple[str, int]] = set()
-        self._claims: dict[str, Submission | None] = {}
-        self._by_token: dict[str, Submission] = {}
-        self._by_job: dict[str, dict[str, Submission]] = defaultdict(dict)
+        self._claims: dict[str, QueueEntry | None] = {}
+        self._by_token: dict[str, QueueEntry] = {}
+        self._by_job: dict[str, dict[str, QueueEntry]] = defaultdict(dict)
         self._running = 0
 
     def acquires(self, job: Job, attempt: int) -> Sequence[e.Acquired]:
@@ -57,7 +57,7 @@ class Cluster:
         if token not in self._by_token:
             id, memory = f"{self.name}.{len(self._by_token)}", action.destination.resources.memory
             listed_at = self._world.seconds + self._world.random.uniform(0, 1)
-            it = Submission(id, job.id, action.attempt, token, memory, listed_at)
+            it = QueueEntry(id, job.id, action.attempt, token, memory, listed_at)
             self._by_token[token] = self._by_job[job.id][id] = it
             self._queue(it)
         return e.Submitted(**self._by_token[token].names, token=token)
@@ -110,10 +110,10 @@ class Cluster:
         twins = (twin for twin in sent.values() if twin.token in withdrawn and not twin.ending)
         return news + [e.Submitted(**twin.names, token=twin.token) for twin in twins]
 
-    def _queue(self, it: Submission) -> None:
+    def _queue(self, it: QueueEntry) -> None:
         self._world.later(self._world.random.uniform(0, 6), partial(self._start, it))
 
-    def _start(self, it: Submission) -> None:
+    def _start(self, it: QueueEntry) -> None:
         if self._claims.setdefault(it.token, it) is not it:
             self._world.tally["submissions stopped by their token"] += 1
             self._end(it, e.Aborted(**it.names, message="it never started the tool"))
@@ -126,7 +126,7 @@ class Cluster:
                 end = partial(self._end, it, _ending(it, fate))
                 self._world.later(self._world.random.uniform(0, 10), end)
 
-    def _end(self, it: Submission, ending: e.Ending) -> None:
+    def _end(self, it: QueueEntry, ending: e.Ending) -> None:
         if it.ending:
             return
         it.ending = ending
@@ -147,11 +147,11 @@ class Machine(Cluster):
         super().submit(job, action, token)
         return self._claimed(action.attempt, token)
 
-    def _queue(self, it: Submission) -> None:
+    def _queue(self, it: QueueEntry) -> None:
         self._start(it)
 
 
-def _ending(it: Submission, fate: Outcome) -> e.Ending:
+def _ending(it: QueueEntry, fate: Outcome) -> e.Ending:
     if fate is Cause.OOM:
         return e.OutOfMemory(**it.names)
     if fate is Cause.NODE_LOST:

@@ -4,22 +4,24 @@ import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 from lifecycle.core.errors import LifecycleError, StoreError, UnknownJob
-from lifecycle.core.events import CancelRequested, Event
+from lifecycle.core.events import CancelRequested, Event, Reopened
 from lifecycle.core.policy import Policy
-from lifecycle.core.vocabulary import Result
+from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.handler import Runner
 from lifecycle.handler.holdings import Holdings
 from lifecycle.handler.rounds import Rounds
 from lifecycle.journal import Journal
-from lifecycle.store.base import Holder, Store
+from lifecycle.store.base import Append, Holder, Store
 from lifecycle.store.memory import MemoryStore
 from lifecycle.testing.invariants import check_invariants
-from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_fates
+from lifecycle.testing.order import in_order
+from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_cases
 from lifecycle.testing.simulation.schedulers import Cluster, Machine
 from lifecycle.testing.simulation.world import LEASE_SECONDS, Process, World
 
@@ -28,7 +30,7 @@ _LIVE_JOBS = 40
 _SLOWEST_JOB_SECONDS = 10
 _SETTLING_SECONDS = 1_800
 _STORE_RISKS = dict.fromkeys(
-    ("append", "read", "heartbeat", "holders", "claim", "held", "hand_back"), 1
+    ("append", "read", "heartbeat", "holders", "claim", "held", "hand_back", "ids", "slots"), 1
 )
 _RUNNER_RISKS = {"submit": 8, "find": 20, "poll": 1, "kill": 8, "stage": 4, "release": 4}
 
@@ -76,15 +78,32 @@ class _Remote:
                 setattr(self, name, partial(call, name) if name in risks else getattr(server, name))
 
 
+class _WatchedStore(MemoryStore):
+    """It notes the order of all records, which the hosts' clocks cannot tell."""
+
+    def __init__(self, clock: Callable[[], datetime]) -> None:
+        super().__init__(clock)
+        self.places: dict[tuple[str, int], int] = {}  # by job and seq
+
+    def append(self, *appends: Append) -> None:
+        super().append(*appends)
+        for append in appends:
+            for seq, _ in enumerate(append.records, append.after + 1):
+                self.places[append.job, seq] = len(self.places)
+
+
 class _Site:
     def __init__(self, seed: int, jobs: int) -> None:
         self.world = world = World(seed)
         self._judge = judge = Judge()
         self._policy = Policy(**POLICY)
-        self._store = MemoryStore(world.clock("store"))
+        self._store = _WatchedStore(world.clock("store"))
         self._cluster = Cluster(world, judge, "cluster")
         self._machines = {host: Machine(world, judge, host) for host in _HOSTS}
-        self._to_create = deque(self._new_case(str(number)) for number in range(jobs))
+        self._to_create = deque(draw_cases(world.random, jobs))
+        for case in chain(*self._to_create):
+            judge.expect(case)
+        self._created = 0
         self._to_cancel: deque[tuple[str, Event]] = deque()
         self._processes: dict[str, Process] = {}
         self._started = 0
@@ -128,6 +147,11 @@ class _Site:
                 for job_id, attempt in sorted(place.scratch)
             ]
         self._hear_offences()
+        batched = [journal.history(case.id) for case in judge.cases.values() if case.order]
+        in_order(
+            sorted(chain(*batched), key=lambda entry: self._store.places[entry.job, entry.seq])
+        )
+        self.world.tally["jobs in batches"] += len(batched)
 
     def shut_down(self) -> None:
         for process in self._processes.values():
@@ -161,13 +185,14 @@ class _Site:
         unsettled = next(self._store.scan(unsettled=True), None)
         return self.world.is_still and not (unsettled or self._to_cancel or self._cluster.epilogs)
 
-    def _new_case(self, job_id: str) -> Case:
-        random = self.world.random
-        fates = draw_fates(random)
-        if random.random() < 0.1:
-            fates[-1] = Result.CANCELLED
-        self._judge.cases[job_id] = case = Case(job_id, fates, has_files=random.random() < 0.25)
-        return case
+    def _mend(self, job_id: str) -> None:
+        """Reopen the job once it has failed. This meets no fault, which could do it twice."""
+        journal = Journal(self._store, writer="operator", clock=self.world.clock("login"))
+        if journal.get(job_id).phase is Phase.FAILED:
+            journal.record(job_id, Reopened())
+            self.world.tally["jobs reopened"] += 1
+        else:
+            self.world.later(self.world.a_while(), partial(self._mend, job_id))
 
     # The processes
 
@@ -203,38 +228,44 @@ class _Site:
         handler.close()
 
     def _user(self, process: Process) -> None:
-        journal, random = self._journal(process), self.world.random
+        journal = self._journal(process)
         while True:
             for _ in range(self._jobs_to_add()):
-                case = self._to_create[0]
+                jobs = {case.id: self._details(case) for case in self._to_create[0]}
                 try:
-                    self._create(journal, case)
+                    journal.create_many(self._policy, jobs)
                 except StoreError:
                     break
-                self._to_create.popleft()
-                if case.fates[-1] is Result.CANCELLED or random.random() < 0.05:
-                    case.cancelled = True
-                    cancel = partial(self._to_cancel.append, (case.id, CancelRequested()))
-                    self.world.later(random.expovariate(0.1), cancel)
+                for case in self._to_create.popleft():
+                    self._created += 1
+                    self._plan_acts(case)
             _report(journal, self._to_cancel)
             process.sleep(1)
 
     def _jobs_to_add(self) -> int:
         """Keep pace with the handlers, or most of their work would be left for the calm."""
         room = _LIVE_JOBS - sum(1 for _ in self._store.scan(unsettled=True))
-        created = len(self._judge.cases) - len(self._to_create)
-        overdue = created < self.world.seconds / _SLOWEST_JOB_SECONDS
+        overdue = self._created < self.world.seconds / _SLOWEST_JOB_SECONDS
         return min(max(room, overdue), len(self._to_create))
 
-    def _create(self, journal: Journal, case: Case) -> None:
-        journal.create(
-            case.id,
-            self._policy,
-            command=["tool"],
-            destination="cluster" if int(case.id) % 2 else "here",
-            inputs=["in"] * case.has_files,
-            outputs=["out"] * case.has_files,
-        )
+    def _details(self, case: Case) -> dict[str, Any]:
+        return {
+            "command": ["tool"],
+            "destination": "cluster" if int(case.id[-1]) % 2 else "here",
+            "inputs": ["in"] * case.has_files,
+            "outputs": ["out"] * case.has_files,
+            **case.order,
+        }
+
+    def _plan_acts(self, case: Case) -> None:
+        random = self.world.random
+        if case.mended:
+            if Cause.TOOL_ERROR in case.fates:
+                self._mend(case.id)
+        elif case.fates[-1] is Result.CANCELLED or random.random() < 0.05:
+            case.cancelled = True
+            cancel = partial(self._to_cancel.append, (case.id, CancelRequested()))
+            self.world.later(random.expovariate(0.1), cancel)
 
     def _epilog(self, process: Process) -> None:
         """Report some endings a second way, as a scheduler's hook would."""
