@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -83,6 +84,45 @@ def idle_round(run: Comparison) -> Iterator[Row]:
     read, stored, seconds = apart(measure)
     title = f"logs refolded by an idle round with {queued:,} queued (it takes {seconds:.2f} s)"
     yield Row(title, "records", {"read": [read], "stored": [stored]}, at_most=0)
+
+
+def idle_round_while_waiting(run: Comparison) -> Iterator[Row]:
+    """Half of the tasks wait for a slot, and the others each for one of those."""
+
+    def measure(count: int) -> float:
+        def task(array: str, index: int, **more: object) -> tuple[str, dict[str, object]]:
+            return f"{array}_{index}", {"command": ["true"], "array": array, "index": index, **more}
+
+        indices = range(count // 2)
+        tasks = [task("trim", index, throttle=6) for index in indices]
+        tasks += [task("align", index, after=f"trim_{index}") for index in indices]
+        with Journal.open(run.folder / f"waiting-{count}.db") as journal:
+            journal.create_many(Policy(), dict(tasks))
+            with Handler(journal, {"local": _Patient()}) as handler:
+                while handler.round():
+                    pass
+                assert sum(job.phase == "blocked" for job in journal.unsettled()) == count - 6
+                return min(timeit.repeat(handler.round, number=1, repeat=200)) * 1e3
+
+    counts = (run.stored // 10, run.stored // 1_000)
+    samples = {f"{count:,} jobs": [apart(partial(measure, count))] for count in counts}
+    yield Row("an idle round, with 100 times the jobs waiting", "ms", samples, at_most=1.5)
+
+
+def queuing_an_array(run: Comparison) -> Iterator[Row]:
+    def measure(_: str, options: str) -> float:
+        job = workload.name(run.fresh_jobs()[0])
+        submit = ["submit", "--store", f"{run.folder}/array.db", "--job", job, *options.split()]
+        start = time.monotonic()
+        subprocess.run(
+            [sys.executable, "-m", "lifecycle", *submit, "--", "true"],
+            check=True,
+            capture_output=True,
+        )
+        return time.monotonic() - start
+
+    samples = run.in_turns({"1,000 tasks": "--array 1-1000%6", "one job": ""}, measure)
+    yield Row("submit of an array, as a whole process", "s", samples, at_most=3)
 
 
 def memory(run: Comparison) -> Iterator[Row]:

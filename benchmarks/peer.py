@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, datetime
 from functools import cache
+from itertools import count
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -99,6 +100,10 @@ class _Peer:
                 flat = (each for call in calls for each in call)
                 batch += [self.event(number, n, *each) for n, each in enumerate(flat, 1)]
             self.app.save(*batch)
+
+    def events_by_call(self, number: int) -> list[list[Any]]:
+        versions = count(1)
+        return [[self.event(number, next(versions), *e) for e in call] for call in _calls(number)]
 
     def project(self, job: Any, events: Iterable[Any]) -> Any:
         for event in events:

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import Protocol
 
 import attrs
@@ -13,7 +14,7 @@ from benchmarks import workload
 from lifecycle import Journal
 from lifecycle.core.events import Entry
 from lifecycle.core.evolve import fold
-from lifecycle.store.base import Append
+from lifecycle.core.log import Log
 
 
 class Side(Protocol):
@@ -42,22 +43,18 @@ class Ours:
         return workload.run(self.journal, number)
 
     def load(self, numbers: range, live_below: int) -> None:
-        logs = self.journal.recorder.logs
-        models = {}
-        for attempts in (1, 2):
-            for live in (False, True):
-                calls = workload.transactions(attempts)[: -1 if live else None]
-                entries = [entry for call in calls for entry in call]
-                models[attempts, live] = entries, fold(entries)
-        for start in range(0, len(numbers), 2_000):
-            appends: list[Append] = []
-            for number in numbers[start : start + 2_000]:
-                entries, job = models[
-                    workload.attempts_of(number), workload.is_live(number, live_below)
-                ]
-                own = [_of_job(entry, number) for entry in entries]
-                appends.append(logs.prepare(None, job, own)._replace(job=workload.name(number)))
-            logs.store.append(*appends)
+        def log(number: int) -> Log:
+            calls = workload.transactions(workload.attempts_of(number))
+            told = calls[: -1 if workload.is_live(number, live_below) else None]
+            entries = [of_job(entry, number) for call in told for entry in call]
+            return Log(fold(entries), entries)
+
+        self.store_all(map(log, numbers))
+
+    def store_all(self, logs: Iterator[Log]) -> None:
+        target = self.journal.recorder.logs
+        while appends := [target.prepare(None, *log) for log in islice(logs, 2_000)]:
+            target.store.append(*appends)
 
     def restart(self) -> int:
         now = self.journal.now()
@@ -70,13 +67,13 @@ class Ours:
         self.journal.close()
 
 
-def _of_job(entry: Entry, number: int) -> Entry:
+def of_job(entry: Entry, number: int) -> Entry:
     event = entry.event
     if entry.seq == 1:
         event = attrs.evolve(event, tool=f"tool-{number % 40}")
     elif event.tag == "retry_scheduled":
         event = attrs.evolve(event, not_before=entry.at + number * timedelta(seconds=1))
-    elif event.tag not in ("mapped", "succeeded"):
+    elif event.tag not in ("mapped", "succeeded", "failed"):
         its = workload.varying(number, event.attempt).items()
         event = attrs.evolve(event, **{k: new for k, new in its if getattr(event, k, None)})
     return entry._replace(job=workload.name(number), event=event)

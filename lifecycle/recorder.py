@@ -105,7 +105,8 @@ class Recorder:
                 self.logs.commit(list(new.values()), [created[id] for id in new])
                 break
             except Conflict:
-                if not (taken := [id for id in new if self.store.read(id)]):
+                existing = self.store.existing(list(new))
+                if not (taken := [id for id in new if id in existing]):
                     raise
             for id in taken:
                 created[id] = self._existing(id, given[id])

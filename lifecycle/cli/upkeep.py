@@ -1,5 +1,6 @@
 """lifecycle verify and lifecycle archive"""
 
+import os
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
@@ -13,9 +14,12 @@ from lifecycle.cli.export import LeftOut
 from lifecycle.cli.options import json_option, open_existing, parsed_by, store_option
 from lifecycle.core.admit import check_job_id
 from lifecycle.core.errors import quoted
+from lifecycle.core.log import Log
 from lifecycle.core.wording import counted
 from lifecycle.report.terminal import Terminal
-from lifecycle.report.text import json_line, show_time
+from lifecycle.report.text import json_line, safe, show_time
+from lifecycle.runners import attempt_files, environment
+from lifecycle.runners.attempt_files import AttemptFiles
 
 _WAYS_OUT = {
     Part.INDEX: "The index can be rebuilt from the logs: run this again with --repair.",
@@ -110,8 +114,13 @@ def _findings(remaining: int, repaired: int) -> str:
     help="Take jobs last heard of before this, like 2026-01-31 or 90days.",
 )
 @store_option
+@click.option(
+    "--remove-work",
+    is_flag=True,
+    help="Also delete those jobs' work folders, with their stdout, stderr and any kept scratch.",
+)
 @click.option("--dry-run", is_flag=True, help="Count the jobs, and change nothing.")
-def archive(file: Path, before: datetime, store: str, dry_run: bool) -> None:
+def archive(file: Path, before: datetime, store: str, remove_work: bool, dry_run: bool) -> None:
     """Move old, settled jobs from the store to a new export.
 
     They are deleted only once FILE is on disk and has been read back. A name ending in .gz is
@@ -126,19 +135,47 @@ def archive(file: Path, before: datetime, store: str, dry_run: bool) -> None:
             "an archive is read back, so it must be a file.", param_hint="FILE"
         )
     archiving.require_new(file)
-    terminal, left_out = Terminal(), LeftOut()
+    terminal, left_out, files = Terminal(), LeftOut(), _JobFiles(remove_work)
     when = f"settled before {show_time(before)}"
     with open_existing(store, read_only=dry_run) as journal:
         logs = archiving.settled_before(journal, before, left_out)
         if dry_run:
             terminal.say(f"Would move {counted(sum(1 for _ in logs), 'job')} {when} to {file}.")
         else:
-            written, removed = archiving.archive(journal, logs, file)
+            written, removed = archiving.archive(journal, logs, file, files.of, files.remove)
             if written:
                 terminal.say(f"Moved {counted(removed, 'job')} {when} to {file}.")
             else:
                 terminal.say(f"No job was {when}, so no file was written.")
             if kept := written - removed:
                 terminal.say(f"{counted(kept, 'job')} changed meanwhile, and stayed in the store.")
-    if left_out.count:
+            if remove_work and removed:
+                terminal.say(f"Removed {counted(files.folders, 'work folder')}.")
+    if left_out.count or files.failures:
         raise click.exceptions.Exit(1)
+
+
+class _JobFiles:
+    """What archived jobs leave on disk. A saved environment always goes: it may hold secrets."""
+
+    def __init__(self, with_folders: bool) -> None:
+        self._with_folders = with_folders
+        self.folders = self.failures = 0
+
+    def of(self, log: Log) -> set[Path]:
+        job, saved = log.job, environment.path_of(log.job)
+        found = {saved} if saved and os.path.isfile(saved) else set()
+        for attempt in job.attempts if self._with_folders else ():
+            if work := AttemptFiles.work_in(log.entries, job, attempt.number):
+                files = AttemptFiles.of(work, job, attempt.number)
+                found |= {files.directory.parent, files.stdin.parent}
+        return found
+
+    def remove(self, path: Path) -> None:
+        try:
+            is_folder = path.is_dir()
+            attempt_files.remove(path)
+            self.folders += is_folder
+        except OSError as error:
+            self.failures += 1
+            click.echo(safe(f"{path} could not be removed: {error.strerror}"), err=True)

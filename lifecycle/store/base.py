@@ -168,3 +168,6 @@ class ExtendedStore(Store, Protocol):
 
     def slots(self, array: str) -> Collection[str] | None:
         """Return the tasks that hold a slot of a throttled array; None if it keeps no count."""
+
+    def existing(self, jobs: Sequence[str]) -> Collection[str]:
+        """Return those of the ids that are taken."""

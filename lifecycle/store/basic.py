@@ -42,6 +42,9 @@ class BasicStore:
     def ids(self, prefix: str) -> Sequence[str]:
         return [job for job, _ in self._store.scan() if job.startswith(prefix)]
 
+    def existing(self, jobs: Sequence[str]) -> Collection[str]:
+        return {job for job in jobs if self._store.read(job)}
+
     def slots(self, array: str) -> None:
         return None
 

@@ -223,6 +223,10 @@ class MemoryStore:
         with self._lock():
             return [job for job in self._jobs if job.startswith(prefix)]
 
+    def existing(self, jobs: Sequence[str]) -> Collection[str]:
+        with self._lock():
+            return self._jobs.keys() & jobs
+
     def slots(self, array: str) -> Collection[str]:
         with self._lock():
             return [job for job, its in self._slots.items() if its == array]

@@ -11,6 +11,7 @@ from lifecycle.core.machine import FINAL
 from lifecycle.core.order import Earlier
 from lifecycle.core.vocabulary import Phase
 from lifecycle.store.base import Append
+from lifecycle.store.basic import BasicStore
 from lifecycle.store.logs import Head, Logs
 
 # So many unsettled tasks are all read, to find one that has failed and still owes clean-up.
@@ -72,14 +73,14 @@ class Order:
 
     def check_new(self, jobs: Mapping[str, Created]) -> None:
         """Refuse a job that names one which does not exist, or which would wait for it in turn."""
+        self._check_names(jobs)
         before: dict[str, list[Created]] = {}  # this call's earlier jobs, by id and by array
-        known: set[str] = set()
+        named = {name for created in jobs.values() for name in _names(created)}
+        known = set(self._logs.store.existing(list(named))) if named else set()
         awaited: dict[str, set[str]] = {}
         for id, created in jobs.items():
-            if created.array is not None and id != f"{created.array}_{created.index}":
-                raise InvalidFact(f"job {quoted(id)}: a task's id is its array's name, _ and index")
             for name in _names(created):
-                if name not in known and name not in before and not self._exists(name):
+                if name not in known and name not in before and not self.is_array(name):
                     if self._logs.store.read(id):
                         break  # a repeat, and what it came after has been archived
                     raise UnknownJob(
@@ -92,8 +93,23 @@ class Order:
                 before.setdefault(name, []).append(created)
         for own, names in awaited.items():
             # Only a name that is in use can be waited for already, as when an array is added to.
-            if (own in known or self._exists(own)) and own in self._ancestors(names, before):
+            if (own in named or self._exists(own)) and own in self._ancestors(names, before):
                 raise InvalidFact(f"{quoted(own)} cannot come after a job that waits for it")
+
+    def _check_names(self, jobs: Mapping[str, Created]) -> None:
+        """A name stands for a job or for an array, never both."""
+        store, arrays = self._logs.store, set()
+        for id, created in jobs.items():
+            if created.array is not None:
+                arrays.add(created.array)
+                if id != f"{created.array}_{created.index}":
+                    raise InvalidFact(f"job {quoted(id)}: a task's id must be ARRAY_INDEX")
+            # Any other store would have to be scanned for each new job.
+            elif not isinstance(store, BasicStore) and self.is_array(id) and not store.read(id):
+                raise InvalidFact(f"{quoted(id)} is the name of an array. Give the job another.")
+        for name in arrays:
+            if name in jobs or store.read(name):
+                raise InvalidFact(f"{quoted(name)} is the name of a job. Give the array another.")
 
     def _holding_back(self, name: str, *, must_succeed: bool) -> tuple[bool, Head | None]:
         """Tell whether the name is in use, and return one of its jobs that is in the way.

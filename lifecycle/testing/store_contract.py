@@ -396,3 +396,9 @@ class ExtendedStoreContract(StoreContract):
         assert list(store.unclaimed(_ANN)) == [("z", b"z"), ("a", b"a")]
         store.heartbeat(_BOB, _OVER)
         assert [job for job, _ in store.unclaimed(_BOB)] == ["z", "held", "a", "bound"]
+
+    def test_ids_are_looked_up_together_and_by_their_beginning(self, store: ExtendedStore) -> None:
+        _add(store, "a_2", "a_10", "a", "A_1", "a`", "ab1", "a_é")
+        assert list(store.ids("a_")) == ["a_2", "a_10", "a_é"]
+        assert set(store.existing(["a", "b", "a_2", "a\0"])) == {"a", "a_2"}
+        assert not store.existing([])

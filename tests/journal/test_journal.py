@@ -17,7 +17,13 @@ from lifecycle import (
     PolicyError,
     UnknownJob,
     events,
+    recorder,
 )
+from lifecycle.core.errors import JobExists
+from lifecycle.core.templates import resolve_env
+from lifecycle.core.values import EMPTY
+from lifecycle.store.base import Holder
+from tests.store import site
 
 POLICY = Policy(defaults={"memory": "1GiB"}, rules=[{"cause": "oom", "memory": "x2"}])
 
@@ -233,3 +239,101 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 def test_a_child_forked_during_a_late_import_can_use_a_journal(package, tmp_path):
     command = [sys.executable, "-c", FORKED_DURING_AN_IMPORT, package, tmp_path / "jobs.db"]
     assert subprocess.run(command).returncode == 0
+
+
+def test_an_id_that_exists_says_which_details_differ():
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(), tool="bwa", labels={"user": "ann"})
+        with pytest.raises(JobExists, match="differs in its tool and labels") as refused:
+            journal.create("1", Policy(), tool="star")
+    assert refused.value.job == "1"
+    assert refused.value.differences == {"tool": ("bwa", "star"), "labels": ({"user": "ann"}, {})}
+
+
+def test_a_literal_variable_is_no_template():
+    text = '{"a": {cores}} ${env:HOME}'
+    with Journal.open("memory:") as journal:
+        journal.create("1", Policy(), cores=2, env={"N": "{cores}"}, literal_env={"JSON": text})
+        env = journal.map("1").destination.env
+    assert {name: resolve_env(value, {}) for name, value in env.items()} == {"N": "2", "JSON": text}
+
+
+def test_the_input_size_is_by_default_that_of_the_inputs_when_the_job_is_created(tmp_path):
+    policy = Policy(tools={"*": {"memory": "1GiB", "by_input": {"memory_mib": "100 * input_mib"}}})
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(2**20))
+    with Journal.open("memory:") as journal:
+
+        def create(id, *inputs, **more):
+            job = journal.create(id, policy, directory=tmp_path, inputs=inputs, **more)
+            return job.input_size and job.input_size.mib, job.next_request.memory.mib
+
+        assert create("measured", "a", "b") == (2, 200)
+        assert create("given", "a", input_size="5MiB") == (5, 500)
+        assert create("absent", "a", "c") == create("folder", ".") == (None, 1024)
+        assert create("yet to be made", "a", after="given") == (None, 1024)
+        (tmp_path / "b").unlink()
+        assert create("measured", "a", "b") == (2, 200)
+        with pytest.raises(JobExists, match="input_size"):
+            create("given", "a", input_size="6MiB")
+        with pytest.raises(LifecycleError, match=r"input_size.*unit"):
+            create("bad", input_size="6")
+
+
+def test_facts_for_many_jobs_are_recorded_together_or_not_at_all(tmp_path):
+    with Journal.open(tmp_path / "jobs.db") as journal, Journal.open(tmp_path / "jobs.db") as other:
+        for id in journal.create_many(Policy(), {"a": {}, "b": {"tool": "bwa"}}):
+            journal.map(id)
+        started = [(id, events.Started(attempt=1)) for id in "ab"]
+        for bad in (("nobody", events.Started(attempt=1)), ("b", events.Started(attempt=9))):
+            with pytest.raises(LifecycleError, match=f'"{bad[0]}"'):
+                journal.record_many([*started, bad])
+        assert [job.phase for job in journal.jobs()] == ["mapped", "mapped"]
+        other.record("b", events.Started(attempt=1))  # so the cache is stale
+        jobs = journal.record_many([*started, ("a", events.Exited(attempt=1, exit_code=0))])
+        assert jobs == {job.id: job for job in other.jobs()}
+        assert [job.phase for job in jobs.values()] == ["succeeded", "running"]
+        assert journal.record_many([]) == journal.create_many(Policy(), {}) == {}
+
+
+def test_a_batch_above_the_limit_or_with_a_bad_request_names_the_cause(monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_BATCH_JOBS", 2)
+    with Journal.open("memory:") as journal:
+        with pytest.raises(InvalidFact, match="3 jobs are above one call's limit of 2"):
+            journal.create_many(Policy(), dict.fromkeys("abc", EMPTY))
+        with pytest.raises(LifecycleError, match=r'job "b": memory.*unit'):
+            journal.create_many(Policy(), {"a": {}, "b": {"memory": "6"}})
+        assert not list(journal.jobs())
+
+
+def test_jobs_are_listed_by_filters(tmp_path):
+    with Journal.open(site.populate(tmp_path / "jobs.db")) as journal:
+
+        def ids(**filters):
+            return [job.id for job in journal.jobs(**filters)]
+
+        assert ids() == site.JOBS
+        assert ids(tool="BW*", phase=["succeeded", "failed"]) == ["done", "owing", "recent"]
+        assert ids(cause="oom") == ["retrying"]
+        assert ids(phase="succeeded", since=site.OLD + timedelta(days=1)) == ["recent"]
+        for bad, words in [
+            ({"phase": "faild"}, 'Did you mean "failed"'),
+            ({"since": "12h"}, "not a datetime with a time zone"),
+            ({"tool": 7}, "tool: 7 is not text"),
+            ({"min_memory": "6"}, "unit"),
+            ({"labels": "user=ann"}, "labels"),
+        ]:
+            with pytest.raises(LifecycleError, match=words):
+                journal.jobs(**bad)
+
+
+def test_a_claim_by_label_passes_over_others_jobs():
+    with Journal.open("memory:") as journal:
+        for id, labels in {"a": {}, "b": {"app": "y"}, "c": {"app": "x", "n": "1"}}.items():
+            journal.create(id, Policy(), command=["true"], labels=labels, env={"app": "x"})
+        holder = Holder("ann", "host", "1")
+        journal.recorder.store.heartbeat(holder, timedelta(hours=1))
+        assert not journal.recorder.claim(holder, 1, "a", {"app": "x"})
+        assert [lease.job for lease in journal.recorder.claim(holder, 1, None, {"app": "x"})] == [
+            "c"
+        ]

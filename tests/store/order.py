@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from lifecycle import InvalidFact, Journal, Policy, UnknownJob, events
+from lifecycle.admin.archive import settled_before
 from lifecycle.admin.verify import Verification
 from lifecycle.core.errors import JobExists
 from lifecycle.store.base import Holder
@@ -162,13 +163,15 @@ class Ordering:
             ({"last": {"after": "nobody"}}, UnknownJob, 'cannot come after "nobody"'),
             ({"a": {"after": "b"}, "b": {}}, UnknownJob, 'cannot come after "b"'),
             ({"taken": {"tool": "other"}}, JobExists, "differs in its tool"),
-            ({"last": {"array": "new", "index": 9}}, InvalidFact, "a task's id is"),
+            ({"last": {"array": "new", "index": 9}}, InvalidFact, "a task's id must be"),
             (
                 tasks("old", 3, after="taken"),
                 InvalidFact,
                 '"old" cannot come after a job that waits',
             ),
-            ({"old": {"after": "taken"}}, InvalidFact, '"old" cannot come after a job that waits'),
+            ({"old": {}}, InvalidFact, '"old" is the name of an array'),
+            ({"new": {}}, InvalidFact, '"new" is the name of a job'),
+            (tasks("taken", 1), InvalidFact, '"taken" is the name of a job'),
         ],
     )
     def test_a_batch_is_queued_whole_or_not_at_all(self, queue, spoilt, error, words):
@@ -182,3 +185,13 @@ class Ordering:
         queue.map("trim_1")
         jobs = queue.create_many(POLICY, tasks("trim", 3))
         assert [job.phase for job in jobs.values()] == ["mapped", "new", "new"]
+
+    def test_archive_leaves_what_is_awaited_and_takes_an_array_only_whole(self, queue):
+        ended = tasks("whole", 2) | tasks("awaited", 1) | tasks("part", 1) | {"first": COMMAND}
+        queue.create_many(POLICY, ended | tasks("part", 2))
+        place_what_is_free(queue)
+        for job in ended:
+            end(queue, job)
+        queue.create("merge", POLICY, after=["awaited", "first"])
+        going = settled_before(queue, queue.now() + timedelta(days=1), pytest.fail)
+        assert [job.id for job, _ in going] == ["whole_1", "whole_2"]

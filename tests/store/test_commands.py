@@ -137,3 +137,32 @@ main()
     assert site.ids(store) == site.JOBS
     cli(*arguments)
     assert "done" in jobs_in((tmp_path / "out.jsonl").read_text())
+
+
+def test_archive_removes_the_work_folders_of_what_it_moves_if_asked(cli, tmp_path):
+    def archive(*arguments):
+        return said(cli("archive", "--before", "2999-01-01", *arguments))
+
+    def folders():
+        return sorted(path.name[0] for path in tmp_path.glob("elsewhere/[a-c]-*"))
+
+    def run(job):
+        cli("run", "--work", "elsewhere", "--job", job, "--memory", "100MiB", "--", "echo", "hi")
+
+    run("a")
+    assert "Removed" not in archive("first.jsonl")
+    run("b")
+    run("c")
+    cli("reopen", "c")
+    assert "Would move 1 job" in archive("--remove-work", "--dry-run", "second.jsonl")
+    assert folders() == ["a", "b", "c"]
+    assert archive("--remove-work", "second.jsonl").endswith("Removed 1 work folder.")
+    assert folders() == ["a", "c"]
+
+
+def test_archive_removes_a_saved_environment(cli, tmp_path):
+    cli("submit", "--job", "a", "--", "true")
+    cli("cancel", "a")
+    [saved] = tmp_path.glob("*.work/environments/*")
+    assert cli("archive", "--before", "2999-01-01", "old.jsonl").returncode == 0
+    assert not saved.exists()

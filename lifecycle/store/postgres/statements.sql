@@ -96,6 +96,9 @@ FROM lifecycle.jobs WHERE id = $1;
 -- "`" is the character after "_".
 SELECT id FROM lifecycle.jobs WHERE id >= $1 || '_' AND id < $1 || '`' ORDER BY number + 0;
 
+-- name: existing
+SELECT id FROM lifecycle.jobs WHERE id = ANY ($1::text[]);
+
 -- name: slots
 SELECT (SELECT id FROM lifecycle.jobs WHERE number = job) FROM lifecycle.slots WHERE array_name = $1;
 

@@ -194,6 +194,9 @@ class PostgresStore:
     def ids(self, prefix: str) -> Sequence[str]:
         return [job for (job,) in self._look_up("ids", prefix.removesuffix("_"))]
 
+    def existing(self, jobs: Sequence[str]) -> Collection[str]:
+        return {job for (job,) in self._rows("existing", [job for job in jobs if "\0" not in job])}
+
     def slots(self, array: str) -> Collection[str] | None:
         if not self._schema.reads_format_2:
             return None

@@ -83,6 +83,9 @@ WHERE id = ?1 ORDER BY key;
 SELECT key & 0xFFFFFFFF, coalesce(CAST(data AS BLOB), x'')
 FROM records WHERE key BETWEEN ?1 << 32 AND (?1 << 32) + 0xFFFFFFFF ORDER BY key;
 
+-- name: number
+SELECT number FROM jobs WHERE id = ?;
+
 -- name: id
 SELECT coalesce(CAST(id AS BLOB), x'') FROM jobs WHERE number = ?;
 

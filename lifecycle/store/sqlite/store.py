@@ -178,6 +178,11 @@ class SQLiteStore:
     def ids(self, prefix: str) -> Sequence[str]:
         return [job for (job,) in self._rows("ids", prefix.removesuffix("_"))]
 
+    def existing(self, jobs: Sequence[str]) -> Collection[str]:
+        return self._file.read(
+            lambda db: {job for job in jobs if db.execute(SQL["number"], (job,)).fetchall()}
+        )
+
     def slots(self, array: str) -> Collection[str] | None:
         return [job for (job,) in self._rows("slots", array)] if self._has_format_2() else None
 
