@@ -1,4 +1,4 @@
-"""``make bench``: every row of docs/performance.md."""
+"""``make bench``: every row of docs/evidence/performance.md."""
 
 import compileall
 import os

@@ -9,7 +9,7 @@ install-postgres:
 test-postgres: $(ENV) install-postgres
 	$(BIN)/pytest -q tests/real/postgres
 
-# The figures of docs/faults.md. The usual targets run the same tests with smaller numbers.
+# The figures of docs/evidence/faults.md. The usual targets run the same tests with smaller numbers.
 .PHONY: faults
 faults: $(ENV) install-postgres
 	KILLS=1000 STOPS=20 FLIPS=2000 $(BIN)/pytest -v -s \

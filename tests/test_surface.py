@@ -62,7 +62,7 @@ def test_the_surface_is_the_one_that_is_promised():
 
 
 def test_the_reference_names_what_is_exported_and_what_a_job_has():
-    page = (HERE.parent / "docs/api.md").read_text()
+    page = (HERE.parent / "docs/reference/api.md").read_text()
     with lifecycle.Journal.open("memory:") as journal:
         job = journal.observe("1")
     assert [name for name in JOB.split() if not hasattr(job, name)] == []

@@ -13,7 +13,7 @@ from lifecycle.analysis.check.results import Kind
 from lifecycle.cli.check import check as command
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/check.md").read_text()
+PAGE = (ROOT / "docs/using/check.md").read_text()
 WARNS = '[[rules]]\ncause = "aborted"\n'
 ERRS = '[limits]\ncores = 1\n[tools."a \\u001b[31m*"]\ncores = 2\n'
 

@@ -22,7 +22,7 @@ def examples():
     yield "built-in", BUILTIN_TEXT
     for path in sorted(ROOT.glob("examples/*.toml")):
         yield path.name, path.read_text()
-    for page in sorted(ROOT.glob("docs/*.md")):
+    for page in sorted(ROOT.glob("docs/**/*.md")):
         for number, text in enumerate(re.findall(r"(?s)```toml\n(.*?)```", page.read_text())):
             if tomllib.loads(text).keys() & attrs.fields_dict(
                 Policy

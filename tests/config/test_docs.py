@@ -18,7 +18,7 @@ from lifecycle.core.units import Size, parse_duration
 from tests.config.walk import walk
 
 DOCS = Path(__file__).parents[2] / "docs"
-POLICIES = (DOCS / "policies.md").read_text(encoding="utf-8")
+POLICIES = (DOCS / "using/policies.md").read_text(encoding="utf-8")
 
 
 def blocks(text, languages="toml|yaml"):
@@ -78,5 +78,5 @@ def test_the_spellings_of_units_parse(kind, parse):
 
 
 def test_the_conversion_shown_is_the_one_printed(load):
-    job_conf, printed = blocks((DOCS / "job-conf.md").read_text(encoding="utf-8"))
+    job_conf, printed = blocks((DOCS / "systems/job-conf.md").read_text(encoding="utf-8"))
     assert policy_to_toml(load(job_conf).policy) == printed

@@ -10,7 +10,7 @@ from lifecycle import Cause, Phase
 from tests.docs import states
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_states_page_is_current():
@@ -20,7 +20,7 @@ def test_the_states_page_is_current():
     assert [word for word in (*Phase, *Cause) if f"`{word}`" not in written] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/using/embedding.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples/policy.toml", tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -45,4 +45,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in PAGES[2:] if f"({page.relative_to(ROOT)})" not in readme] == []

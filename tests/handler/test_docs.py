@@ -19,17 +19,17 @@ def run_the_commands_of(page, tmp_path):
 
 
 def test_the_commands_of_batches(tmp_path):
-    assert run_the_commands_of("batches.md", tmp_path) == b"square\nmerge\n1\n4\n9\n16\n"
+    assert run_the_commands_of("using/batches.md", tmp_path) == b"square\nmerge\n1\n4\n9\n16\n"
 
 
 def test_the_commands_of_running(tmp_path):
-    said = run_the_commands_of("running.md", tmp_path)
+    said = run_the_commands_of("using/running.md", tmp_path)
     assert said.split()[0] == b"CAGT"
     assert said.split()[-2:] == [b"count", b"100"]
 
 
 def test_the_code_of_runners(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = blocks("runners.md", "python")
+    (code,) = blocks("using/runners.md", "python")
     exec(code, names := {})
     assert names["handler"].idle

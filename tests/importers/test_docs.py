@@ -7,7 +7,7 @@ from lifecycle.systems.nextflow.trace import Nextflow
 from lifecycle.systems.slurm.sacct.rows import COMMAND
 from tests.importers.records import SLURM
 
-PAGE = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/using/importing.md").read_text()
 
 
 def test_the_page_gives_the_settings_that_the_messages_give():

@@ -11,7 +11,7 @@ from lifecycle.hooks.settings import Pair, Settings, load_settings
 from tests.pbs.complex import REJECT
 from tests.pbs.site import invoke
 
-PAGE = (Path(__file__).parents[2] / "docs/pbs.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/systems/pbs.md").read_text()
 EXAMPLE = re.search(r"(?s)```toml\n(.*?)```", PAGE)[1]
 
 

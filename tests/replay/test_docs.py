@@ -1,4 +1,4 @@
-"""The examples of docs/replay.md and docs/cli.md print what the pages say."""
+"""The examples of docs/using/replay.md and docs/reference/cli.md print what the pages say."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ def without_tokens(text):
     return re.sub(r"lc-[0-9a-f]{24}", "TOKEN", text)
 
 
-@pytest.mark.parametrize("page", ["replay.md", "cli.md"])
+@pytest.mark.parametrize("page", ["using/replay.md", "reference/cli.md"])
 def test_the_examples(run, store, page):
     blocks = re.findall(r"(?s)```console\n(.*?)```", (DOCS / page).read_text())
     examples = re.findall(r"(?ms)^\$ lifecycle (.*?)\n(.*?)(?=^\$ |\Z)", "".join(blocks))
@@ -47,10 +47,10 @@ def test_every_json_key_and_metric_is_described(run, store):
     commands = ["replay lifecycle.db spot", "replay --summary", "status", "waive --all"]
     keys = keys_in([run(*command.split(), "--json").objects for command in commands])
     keys |= set(re.findall(r"(?m)^lifecycle_\w+", run("status", "--prometheus").out))
-    pages = (DOCS / "replay.md").read_text() + (DOCS / "cli.md").read_text()
+    pages = (DOCS / "using/replay.md").read_text() + (DOCS / "reference/cli.md").read_text()
     assert [key for key in keys if not re.search(f"`{key}[`{{]", pages)] == []
 
 
 def test_every_command_is_listed():
-    page = (DOCS / "cli.md").read_text()
+    page = (DOCS / "reference/cli.md").read_text()
     assert [name for name in cli.list_commands(None) if f"[`{name}`](" not in page] == []

@@ -56,7 +56,7 @@ def test_resources_and_params_become_flags(site, details, flags):
 
 
 def test_the_docs_destination(site, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/slurm.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/systems/slurm.md").read_text()
     monkeypatch.setenv("PROJECT", "p1")
     site.submit(policy=Policy(**tomllib.loads(re.search(r"(?s)```toml(.*?)```", page)[1])), gpus=2)
     assert asked(site) == {"--partition=gpu", "--account=p1", "--gres=gpu:a100:2", "--exclusive"}

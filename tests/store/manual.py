@@ -1,4 +1,4 @@
-"""Runs the examples of docs/operations.md."""
+"""Runs the examples of docs/using/operations.md."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def blocks(language, page="operations.md"):
+def blocks(language, page="using/operations.md"):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (DOCS / page).read_text())
 
 

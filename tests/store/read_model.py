@@ -239,7 +239,7 @@ class ReadModel:
             events.Exited(attempt=1, exit_code=0, peak_memory="2GiB", elapsed="2h"),
             events.Succeeded(),
         )
-        by_tool, unused = (vandal.sql(query) for query in blocks("sql", "sql.md"))
+        by_tool, unused = (vandal.sql(query) for query in blocks("sql", "reference/sql.md"))
         assert by_tool[0] == ("bwa", 2, 0)
         assert unused == [("ann", 12)]
         assert sorted(vandal.sql("SELECT * FROM other_jobs")) == [("owing", 1), ("retrying", 1)]

@@ -167,4 +167,4 @@ def test_the_page_has_the_figures_of_the_openproblems_trace(cli, policy):
     assert rows[2][:2] == ["GiB-hours", "2,409"]
     undetermined = re.search(r"Undetermined: (\w+)", text)[1]
     figures = " | ".join([*(row[2] for row in rows), undetermined])
-    assert f"{policy}.toml) | {figures} |" in (ROOT / "docs/what-if.md").read_text()
+    assert f"{policy}.toml) | {figures} |" in (ROOT / "docs/using/what-if.md").read_text()

@@ -1,1 +1,1 @@
-"""Pulsar, with its staging retries taken from the journal. docs/pulsar.md is the manual."""
+"""Pulsar, with its staging retries taken from the journal. docs/systems/pulsar.md is the manual."""

@@ -1,1 +1,1 @@
-"""A Toil batch system that wraps another and applies a policy. docs/toil.md is the manual."""
+"""A Toil batch system that wraps another and applies a policy. See docs/systems/toil.md."""

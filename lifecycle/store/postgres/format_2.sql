@@ -220,7 +220,7 @@ BEGIN
     DELETE FROM lifecycle.missing_rows WHERE job = _number;
 END $$;
 
--- The views are for sites' own queries: docs/sql.md.
+-- The views are for sites' own queries: docs/reference/sql.md.
 CREATE VIEW lifecycle.settled_jobs AS
 SELECT id, tool, phase, labels::jsonb, array_name,
        to_timestamp(created_us / 1e6) AS created_at, to_timestamp(updated_us / 1e6) AS updated_at,

@@ -121,7 +121,7 @@ CREATE TRIGGER record_deleted AFTER DELETE ON records BEGIN
     DELETE FROM job_rows WHERE job = OLD.key >> 32;
 END;
 
--- The views are for sites' own queries: docs/sql.md.
+-- The views are for sites' own queries: docs/reference/sql.md.
 CREATE VIEW settled_jobs AS
 SELECT id, tool, phase, labels, array_name,
        strftime('%Y-%m-%d %H:%M:%f', created_us / 1e6, 'unixepoch') AS created_at,

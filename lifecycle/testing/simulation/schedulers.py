@@ -1,4 +1,4 @@
-"""A cluster and a machine, which keep the promises of docs/runners.md and no others."""
+"""A cluster and a machine, which keep the promises of docs/using/runners.md and no others."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A real Galaxy in a folder, configured from docs/galaxy.md, with a stand-in for Slurm.
+"""A real Galaxy in a folder, configured from docs/systems/galaxy.md, with a stand-in for Slurm.
 
 As at a real site, the job handler is a process of its own. It is also much the quicker to start.
 """
@@ -22,7 +22,7 @@ import yaml
 from lifecycle import Journal, UnknownJob
 
 HERE = Path(__file__).parent
-DOC = (HERE.parents[2] / "docs/galaxy.md").read_text()
+DOC = (HERE.parents[2] / "docs/systems/galaxy.md").read_text()
 KEY = "for-tests-only"
 PORT = 8080
 READY = "Galaxy app startup finished"

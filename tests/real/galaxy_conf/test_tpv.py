@@ -12,7 +12,7 @@ from lifecycle import PolicyError
 from lifecycle.cli.check import check
 from lifecycle.core.units import GIB
 
-DOC = (Path(__file__).parents[3] / "docs/tpv.md").read_text()
+DOC = (Path(__file__).parents[3] / "docs/systems/tpv.md").read_text()
 COMPOUNDING = re.search(r"(?s)```yaml\n(.*?)```", DOC)[1]
 LAST = "float((job.destination_params or {}).get('tpv_mem', 0))"
 DOUBLING = f"2 * {LAST} or 6"

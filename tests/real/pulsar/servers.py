@@ -23,7 +23,7 @@ from tests.real.hosts import BIN, documented, replay, wait_for
 KEY = "5ec2e7c0ffee1234"
 INPUT = b"ACGT" * 100
 
-# Beside the manager that docs/pulsar.md shows: retries and seconds between them.
+# Beside the manager that docs/systems/pulsar.md shows: retries and seconds between them.
 BUDGETS = {"brief": (3, 0.02), "patient": (0, 0.1), "slow": (3, 1.5)}
 
 
@@ -101,7 +101,7 @@ class Pulsar:
         self.process = None
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        config = yaml.safe_load(documented("pulsar.md", "yaml"))
+        config = yaml.safe_load(documented("systems/pulsar.md", "yaml"))
         for name, (retries, seconds) in BUDGETS.items():
             waits = {"max_retries": retries, "interval_start": seconds, "interval_step": 0}
             config["managers"][name] = {

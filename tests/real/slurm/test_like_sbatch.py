@@ -124,7 +124,7 @@ def test_slurms_own_commands_and_records_know_a_job_by_its_name(log_in):
     user.write("align.sh", f"#!/bin/sh\n#SBATCH -J align --mem=64\n{hog(90, 12)}\n")
     user.shell("lifecycle run --slurm -- align.sh")
     assert user.shell("squeue -h -t all -n align -o %i").split() in (["1", "2"], ["2", "1"])
-    docs = (Path(__file__).parents[3] / "docs/slurm.md").read_text()
+    docs = (Path(__file__).parents[3] / "docs/systems/slurm.md").read_text()
     user.shell(f"{re.search(r'`(sacct -P [^`]*SubmitLine)`', docs)[1]} >records")
     job = json.loads(user.shell("lifecycle replay records 1 --json"))
     assert job["tool"] == "align"

@@ -1,4 +1,4 @@
-"""Set-ups from a real Prolog, installed as docs/prolog.md says."""
+"""Set-ups from a real Prolog, installed as docs/systems/prolog.md says."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from tests.real.slurm.cluster import wait_for
 
-PAGE = (Path(__file__).parents[3] / "docs/prolog.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/systems/prolog.md").read_text()
 PAIRS = """
 store = "{home}/lifecycle.db"
 spool = "{root}/spool"

@@ -10,7 +10,7 @@ from lifecycle import Journal, load_policy
 from tests.real.slurm.cluster import wait_for
 from tests.real.slurm.user import hog, outcomes, places
 
-DOCS = (Path(__file__).parents[3] / "docs/slurm.md").read_text()
+DOCS = (Path(__file__).parents[3] / "docs/systems/slurm.md").read_text()
 SCRIPTS = re.findall(r"```bash\n(.*?)```", DOCS, re.DOTALL)
 HOSTILE = "a b,c=d'\"\\ $(touch pwned) `touch pwned`; %j\r\n#SBATCH --hold\n#PBS -h\nü"
 

@@ -20,7 +20,7 @@ class Workflow:
     def __init__(self, home):
         self.home, self.store = home, home / "lifecycle.db"
         self.leader = None
-        self.policy = documented("toil.md", "toml")
+        self.policy = documented("systems/toil.md", "toml")
 
     def plan(self, **jobs):
         (self.home / "plan.json").write_text(json.dumps(jobs))

@@ -1,4 +1,4 @@
-# The tests add the runners, and more, from docs/galaxy.md.
+# The tests add the runners, and more, from docs/systems/galaxy.md.
 runners:
   cli: {workers: 8}
   stock: {load: "galaxy.jobs.runners.cli:ShellJobRunner"}
