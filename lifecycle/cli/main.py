@@ -23,6 +23,7 @@ _COMMANDS = {
     "replay": "replay:replay",
     "init": "init:init",
     "check": "check:check",
+    "tune": "tune:tune",
     "convert": "convert:convert",
     "record": "record:record",
     "cancel": "acts:cancel",

@@ -22,6 +22,9 @@ class System(NamedTuple):
     config_keys: tuple[str, ...] = ()  # YAML with one of these at its top is the system's
     lookalike_check: str | None = None  # raises for YAML of its own that passes for a policy
     rule_checker: str | None = None  # checks its files of rules by running the code in them
+    peaks: str = ""  # the column of its records that has peak memory
+    sizing_writer: str | None = None  # spells tune's proposals as its configuration
+    sizing_format: str = ""  # what tune --as calls that
 
     def load(self, part: str) -> Any:
         module, _, name = getattr(self, part).partition(":")
@@ -41,12 +44,15 @@ SYSTEMS = (
         config_keys=("execution", "runners", "galaxy"),
         lookalike_check="tpv.recognition:refuse_tpv_file",
         rule_checker="tpv.check:check_files",
+        sizing_writer="tpv.entries:to_entries",
+        sizing_format="tpv",
     ),
     System(
         "pbs",
         "PBS",
         importer="accounting:Pbs",
         records="a PBS accounting log",
+        peaks="resources_used.mem",
         names_jobs_at_start=True,
         hooks="hooks.commands:COMMANDS",
     ),
@@ -57,13 +63,22 @@ SYSTEMS = (
         importer="importer:GridEngine",
         records="Grid Engine's accounting",
     ),
-    System("nextflow", "Nextflow", importer="trace:Nextflow", records="a Nextflow trace"),
+    System(
+        "nextflow",
+        "Nextflow",
+        importer="trace:Nextflow",
+        records="a Nextflow trace",
+        peaks="peak_rss in trace.fields",
+        sizing_writer="config:to_config",
+        sizing_format="nextflow",
+    ),
     System(
         "slurm",
         "Slurm",
         importer="sacct:Sacct",
         format="sacct",
         records="sacct's output",
+        peaks="MaxRSS, without -X",
         scheduler="runner:SCHEDULER",
         submit_command="sbatch",
         hooks="prolog:COMMANDS",
