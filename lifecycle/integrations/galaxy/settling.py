@@ -14,8 +14,8 @@ from lifecycle.core import events
 from lifecycle.core.actions import Release
 from lifecycle.core.errors import DamagedLog, StoreError
 from lifecycle.core.job import Job
-from lifecycle.core.vocabulary import Cause, Result
-from lifecycle.core.wording import describe_failure
+from lifecycle.core.vocabulary import Cause
+from lifecycle.core.wording import verdict_of
 from lifecycle.integrations.galaxy import internals
 from lifecycle.integrations.galaxy.attempt import ForeignLog, JobKey, WatchedAttempt
 from lifecycle.integrations.galaxy.internals import State
@@ -160,7 +160,4 @@ def _observed_end(job: Job, theirs: Any, seen: WatchedAttempt | None) -> list[ev
         ending = events.Aborted(attempt=number, cause=Cause.UNKNOWN, message=theirs.info)
     else:
         return [events.Failed(reason=theirs.info)]
-    cause = ending.outcome
-    assert not isinstance(cause, Result)
-    given = attempt.resources if attempt else job.next_request
-    return [ending, events.Failed(cause=cause, reason=describe_failure(cause, ending, given))]
+    return [ending, verdict_of(ending, attempt.resources if attempt else job.next_request)]
