@@ -11,9 +11,9 @@ from galaxy.jobs.job_destination import JobDestination
 
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.policy import Destination, Policy
-from lifecycle.core.templates import escape, resolve_within
+from lifecycle.core.templates import resolve_within
 from lifecycle.integrations.galaxy import internals
-from lifecycle.systems.galaxy.job_conf.policy import galaxy_destination, galaxy_env
+from lifecycle.systems.galaxy.job_conf.policy import as_templates, galaxy_destination, galaxy_env
 
 log = logging.getLogger("lifecycle.galaxy")
 
@@ -54,11 +54,7 @@ def under_policy(app: Any, theirs: Any, policy: Policy) -> Destination:
 
 def as_answer(ours: Destination) -> Destination:
     """Keep Galaxy's text from being read as templates, as a mapper's otherwise is."""
-    params, env = (
-        {key: escape(value) if isinstance(value, str) else value for key, value in table.items()}
-        for table in (ours.params, ours.env)
-    )
-    return evolve(ours, params=params, env=env)
+    return evolve(ours, params=as_templates(ours.params), env=as_templates(ours.env))
 
 
 def to_galaxy(ours: Destination, variables: Mapping[str, str], tags: Sequence[str] | None) -> Any:

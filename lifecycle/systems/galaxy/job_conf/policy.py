@@ -93,7 +93,7 @@ def _env(
     return variables, order if any(entry.keys() != {"name"} for entry in order) else []
 
 
-def _escaped(table: _Table) -> dict[str, Any]:
+def as_templates(table: _Table) -> dict[str, Any]:
     return {key: escape(item) if isinstance(item, str) else item for key, item in table.items()}
 
 
@@ -203,8 +203,8 @@ class _JobConf:
         return {
             "runner": str(runner),
             "resources": reading.resources,
-            "params": _escaped(params) | ({"env": order} if order else {}),
-            "env": _escaped(variables),
+            "params": as_templates(params) | ({"env": order} if order else {}),
+            "env": as_templates(variables),
             "rules": [entry.rule for entry in resubmits],
         }
 
