@@ -88,8 +88,6 @@ def check(
         return
     if not policies:
         ctx.fail("Name the POLICY to check. `lifecycle init` writes one.")
-    if tpv and input_size is not None:
-        ctx.fail("--input-size does not go with --tpv.")
     out, failed = Terminal(), False
     if fail is not None:
         if tpv:
@@ -115,7 +113,7 @@ def _checked(
 ) -> Iterator[tuple[str, Check]]:
     if tpv:
         [system] = systems.offering("rule_checker")
-        yield ", ".join(files), system.load("rule_checker")(files, tool=tool)
+        yield ", ".join(files), system.load("rule_checker")(files, tool=tool, input_size=input_size)
     else:
         yield from ((file, check_policy(file, tool=tool, input_size=input_size)) for file in files)
 

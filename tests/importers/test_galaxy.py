@@ -114,6 +114,16 @@ def test_the_endings_of_the_drmaa_runner(read, then, outcomes, phase):
     assert (found.outcomes()["1"], found["1"].phase) == (outcomes, phase or outcomes[0])
 
 
+def test_a_job_that_drmaa_runs_as_its_owner_has_that_user(read):
+    found = read(log(SENT[0], "(1) submitting with credentials: alice [uid: 4001]", SENT[1]))
+    assert (found["1"].created.labels["user"], len(found["1"].attempts)) == ("alice", 1)
+
+
+def test_tpvs_entry_for_a_user_is_not_taken_for_the_tool(read):
+    ranking = "Ranking destinations: [] for entity: id='User: a@b.org, Tool: bwa' cores=1 mem=2 "
+    assert read(log(ranking, "(1) Mapped job to destination id: d", *SENT))["1"].tool == "bwa"
+
+
 def test_a_job_that_never_left_the_handler_had_no_attempt(read):
     found = read(log("(1) Job unable to run: one or more inputs deleted"))
     assert (found["1"].phase, found["1"].attempts) == ("failed", ())

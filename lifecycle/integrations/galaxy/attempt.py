@@ -10,6 +10,7 @@ from galaxy.jobs.runners.util import runner_states
 from lifecycle.core import events
 from lifecycle.core.errors import LifecycleError, UnknownJob
 from lifecycle.core.job import Job
+from lifecycle.core.units import Size
 from lifecycle.core.vocabulary import Cause
 from lifecycle.integrations.galaxy.sbatch import better_ending
 from lifecycle.journal import Journal
@@ -45,6 +46,8 @@ class JobKey(NamedTuple):
     @classmethod
     def of(cls, job: Any) -> Self:
         user = {} if job.user_id is None else {"galaxy_user": str(job.user_id)}
+        if job.user and job.user.username:
+            user["user"] = job.user.username
         return cls(str(job.id), job.tool_id or "", {_CREATED: job.create_time.isoformat(), **user})
 
     def owns(self, job: Job) -> bool:
@@ -62,8 +65,10 @@ class JobKey(NamedTuple):
             )
         return job
 
-    def find_or_observe(self, journal: Journal) -> Job:
-        return self.find(journal) or journal.observe(self.id, tool=self.tool, labels=self.labels)
+    def find_or_observe(self, journal: Journal, input_size: Size | None = None) -> Job:
+        return self.find(journal) or journal.observe(
+            self.id, tool=self.tool, labels=self.labels, input_size=input_size
+        )
 
 
 @define

@@ -103,9 +103,12 @@ class Governor(Mode):
         if job and not job.observed:
             return job
         number, external_id = internals.attempt_number(theirs), theirs.job_runner_external_id
+        size = None if job else internals.input_size(theirs)
         if job is None and (not placed or (number == 1 and external_id is None)):
-            return journal.create(key.id, self._policy, tool=key.tool, labels=key.labels)
-        job = key.find_or_observe(journal)
+            return journal.create(
+                key.id, self._policy, tool=key.tool, labels=key.labels, input_size=size
+            )
+        job = key.find_or_observe(journal, size)
         facts: list[events.Event] = []
         if placed:
             destination = destinations.from_galaxy(wrapper.job_destination)

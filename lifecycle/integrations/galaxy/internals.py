@@ -16,6 +16,7 @@ from galaxy.model import Job as GalaxyJob
 from galaxy.version import VERSION
 
 from lifecycle.core.errors import LifecycleError
+from lifecycle.core.units import Size
 
 TESTED_WITH = "26.1"
 
@@ -58,7 +59,7 @@ _WRAPPER_METHODS = {
     "set_job_destination": ["external_id"],
     "working_directory_exists": [],
 }
-_JOB_NAMES = ("get_destination_configuration", "mark_deleted", "state_history")
+_JOB_NAMES = ("get_destination_configuration", "input_datasets", "mark_deleted", "state_history")
 _RUNNER_NAMES = ("runner_state_handlers", "work_queue")
 _PULSAR_NAMES = ("_update_job_state_for_status", "get_client_from_state", "get_client_from_wrapper")
 _APP_NAMES = (
@@ -205,6 +206,14 @@ def states_here(app: Any, job_ids: Sequence[int], lag: timedelta) -> Iterator[tu
 def attempt_number(job: Any) -> int:
     """Count as Galaxy does for `attempt` in a condition."""
     return 1 + sum(row.state == State.RESUBMITTED for row in job.state_history)
+
+
+def input_size(job: Any) -> Size | None:
+    """Add up the input datasets by their recorded sizes, each once. None if that is nothing."""
+    inputs = (each.dataset for each in job.input_datasets + job.input_library_datasets)
+    datasets = {each.dataset for each in inputs if each and each.dataset}
+    total = sum(int(dataset.get_size(calculate_size=False)) for dataset in datasets)
+    return Size(total) if total else None
 
 
 def tell_user(wrapper: Any, text: str) -> str:

@@ -45,10 +45,10 @@ class Observer(Mode):
         seen.external_id = external_id
         destination = destinations.from_galaxy(wrapper.job_destination)
         mapped = events.Mapped(attempt=seen.attempt, destination=destination, by_host=True)
-        begun = evolve(seen)
+        begun, size = evolve(seen), internals.input_size(wrapper.get_job())
 
         def record(journal: Journal) -> None:
-            job = begun.key.find_or_observe(journal)
+            job = begun.key.find_or_observe(journal, size)
             if job.observed and not job.verdict:
                 journal.record(job.id, *begun.unrecorded(job, mapped), *begun.submission())
 

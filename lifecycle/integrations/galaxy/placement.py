@@ -58,7 +58,7 @@ def escalated(job: Any) -> Escalated:
 def _grown(job: Job, resource: str) -> Any:
     amount = getattr(job.next_request, resource)
     outgrown = any(getattr(each.retry.outgrown, resource) for each in job.attempts if each.retry)
-    first = job.policy and job.policy.request_for(job.tool)
+    first = job.policy and job.policy.request_for(job.tool, input_size=job.input_size)
     return amount if outgrown or amount != getattr(first, resource) else None
 
 

@@ -200,7 +200,7 @@ class Galaxy:
 
     # What a user does, with jobs known by name
 
-    def submit(self, name, start, *switches, need=0, fates=""):
+    def submit(self, name, start, *switches, need=0, fates="", sources=()):
         assert name not in self.ids
         if self._account is None:
             self.wait("web server", self._answers)
@@ -211,6 +211,7 @@ class Galaxy:
         for switch in switches:
             self.switch(name, switch).touch()
         inputs = {"name": name, "start": start, "need": need, "fates": fates}
+        inputs["sources"] = [{"src": "hda", "id": self.ids[each][2]} for each in sources] or None
         body = {"tool_id": "hog", "history_id": self._account[1], "inputs": inputs}
         answer = self._api("POST", "tools", body)
         number = self._query("SELECT max(id) AS id FROM job")["id"]

@@ -155,6 +155,13 @@ def test_a_job_that_galaxy_resubmits_to_our_rule_comes_under_the_policy(galaxy):
     assert galaxy.memory("joiner") == [GIB, GIB, 2 * GIB]
 
 
+def test_a_job_has_its_user_and_the_size_of_its_inputs(galaxy):
+    galaxy.submit("reader", "lifecycle", sources=["climber", "placed"])
+    job = galaxy.settled("reader")
+    assert (job.created.labels["user"], job.input_size.bytes) == ("tester", 2 * len("done\n"))
+    assert galaxy.job("placed").input_size is None
+
+
 def test_a_site_can_go_back_to_observing(galaxy):
     galaxy.submit("returner", "mem_1g", "hold-1", need=2 * GIB)
     galaxy.running("returner", 1)
@@ -164,6 +171,9 @@ def test_a_site_can_go_back_to_observing(galaxy):
     galaxy.release("returner")
     assert galaxy.settled("returner").phase == "succeeded"
     assert galaxy.memory("returner") == [GIB, 2 * GIB]
+    galaxy.submit("seen_reader", "mem_1g", sources=["returner"])
+    job = galaxy.settled("seen_reader")
+    assert (job.observed, job.input_size.bytes) == (True, len("done\n"))
 
 
 def test_nothing_of_ours_has_raised(galaxy):

@@ -44,6 +44,7 @@ def test_computed_rules_outlast_a_restart_while_observing_and_then_adoption():
             id=4, tool_id="hog", user_id=None, user=None, create_time=then, state_history=[]
         )
         theirs.job_runner_external_id, theirs.state = external_id, "queued"
+        theirs.input_datasets = theirs.input_library_datasets = []
         made = JobDestination(id="made", runner="cli", resubmit=resubmit)
         return SimpleNamespace(
             get_job=lambda: theirs, job_destination=made, lifecycle_attempt=object()

@@ -139,12 +139,17 @@ def test_a_tool_whose_rules_need_data_is_named_and_costs_no_other(run):
     }
     told = run(site(tools=tools), options=["--strict"])
     assert [(each["tools"], each["message"]) for each in told["findings"]] == [
-        (["sized"], "not followed: the rules need the job's inputs."),
+        (["sized"], "not followed: the rules need the job's inputs (try --input-size)."),
         (["chosen"], "not followed: the rules need job.get_param_values."),
         (["personal"], "not followed: the rules need the email of a user or a workflow."),
         (["private"], 'not followed: a job with no user is refused with "Log in".'),
     ]
     assert (ladder(told, [*tools][-1]), told["passed"]) == ([1, 2, 4, 8], True)
+
+
+def test_an_input_size_lets_such_rules_be_followed(run):
+    told = run(site(f"2 * {LAST} or 3 * input_size"), options=["--input-size", "2GiB"])
+    assert (ladder(told), found(told)) == ([6, 12, 24, 48], [])
 
 
 def test_a_later_file_overrides_and_one_fault_is_told_once(run):

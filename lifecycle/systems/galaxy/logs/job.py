@@ -99,6 +99,7 @@ class _Job:
     def __init__(self) -> None:
         self.attempts: list[_Attempt] = []
         self.tool = ""
+        self.labels: dict[str, str] = {}
         self.created_at: At = None
         self.verdict: tuple[At, e.Verdict] | None = None
         self.cancelled = False
@@ -165,6 +166,8 @@ class _Job:
                 attempt.runner, attempt.mapped_at = details[0], attempt.mapped_at or at
             case Kind.SUBMITTING:
                 attempt.sent = True
+            case Kind.RUN_AS:
+                self.labels["user"] = details[0]
             case Kind.SPECIFIED:
                 attempt.specification = details[0].strip()
             case Kind.SUBMITTED:
@@ -220,4 +223,4 @@ def history_of(id: str, records: Sequence[Record]) -> History:
     named = (attempt.tpv[0] for attempt in job.attempts if attempt.tpv)
     tool = job.tool or next((name for name in named if name != "default" and "*" not in name), "")
     runs = [attempt.run() for attempt in job.attempts]
-    return History(id, tool, runs, created_at=job.created_at, verdict=job.verdict)
+    return History(id, tool, runs, job.labels, created_at=job.created_at, verdict=job.verdict)

@@ -10,6 +10,7 @@ class Kind(Enum):
     PERSISTED = auto()  # destination
     DISPATCHED = auto()  # runner
     SUBMITTING = auto()
+    RUN_AS = auto()  # the user whom DRMAA submits as
     SPECIFIED = auto()  # the native specification
     SUBMITTED = auto()  # the scheduler's id
     COMPLAINED = auto()  # the scheduler's words on a submission
@@ -38,6 +39,7 @@ _TAGGED = [
     (Kind.PERSISTED, r"Persisting job destination \(destination id: (.+)\)"),
     (Kind.DISPATCHED, r"Dispatching to (\S+) runner"),
     (Kind.SUBMITTING, r"submitting file"),
+    (Kind.RUN_AS, r"submitting with credentials: (\S+) \[uid"),
     (Kind.SPECIFIED, r"native specification is: (.*)"),
     (Kind.SUBMITTED, r"queued (?:with identifier:|as|in \S+ queue as) (\S+)"),
     (Kind.COMPLAINED, r"Execute returned a 0 exit code .{0,100}? stderr is (.*)"),
@@ -79,7 +81,8 @@ _TAGGED_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _TAGGED]
 _UNTAGGED_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _UNTAGGED]
 
 # TPV 2 separates an entity's fields by commas, and TPV 3 by spaces.
-_TPV_TOOL = re.compile(r"\bid='?([^\s',]+)")
+# An entry for the user or a role stands before the tool's.
+_TPV_TOOL = re.compile(r"\bid='?(?:(?:User|Role): [^']{0,400}?Tool: )?([^\s',]+)")
 _TPV_AMOUNTS = [
     re.compile(rf"(?<![\w'\"]){name}=(?:([0-9]{{1,9}}(?:\.[0-9]{{1,20}})?)(?=[,\s]))?")
     for name in ("cores", "mem", "gpus")

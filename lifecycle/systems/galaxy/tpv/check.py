@@ -15,15 +15,18 @@ from attrs import evolve
 from lifecycle.analysis.check.results import Behaviour, Check, Finding, Ladder
 from lifecycle.config.source import Source, spell
 from lifecycle.core.errors import PolicyError, quoted
+from lifecycle.core.units import Size
 from lifecycle.systems.galaxy.job_conf.files import read_environments
 
 _SEVERITIES = ("error", "warning", "note")
 
 
-def check_files(files: Sequence[str], *, tool: str | None = None) -> Check:
+def check_files(
+    files: Sequence[str], *, tool: str | None = None, input_size: Size | None = None
+) -> Check:
     """*files* are TPV's, in the order in which it loads them, or else one job_conf."""
     with _quietly():
-        return _check(files, tool)
+        return _check(files, tool, input_size)
 
 
 @contextmanager
@@ -37,7 +40,7 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _check(files: Sequence[str], tool: str | None) -> Check:
+def _check(files: Sequence[str], tool: str | None, input_size: Size | None) -> Check:
     sources, environments = _sources(files)
     try:
         from lifecycle.systems.galaxy.tpv.ladders import follow_entry
@@ -46,7 +49,7 @@ def _check(files: Sequence[str], tool: str | None) -> Check:
         raise PolicyError(
             f"TPV and Galaxy cannot be imported: {error}. Run this in Galaxy's virtualenv."
         ) from None
-    mapper = Mapper(sources)
+    mapper = Mapper(sources, input_size)
     if all(each.abstract for each in mapper.destinations.values()):
         raise PolicyError(
             f"{', '.join(files)}: TPV has no destination. Name all its files, in order."

@@ -16,6 +16,7 @@ from tpv.core.util import load_yaml_from_url_or_path
 
 from lifecycle.core.errors import PolicyError
 from lifecycle.core.escaping import escaped
+from lifecycle.core.units import Size
 
 _DEFAULT_TOOL = "a tool that no entry matches"
 _compiled = cache(re.compile)  # a site has more patterns than `re` keeps
@@ -43,15 +44,20 @@ class _Partial(SimpleNamespace):
         if name.startswith("_"):
             raise AttributeError(name)
         is_input = name == "input_datasets"
-        raise MissingData("the job's inputs" if is_input else f"{self._name}.{name}")
+        raise MissingData(
+            "the job's inputs (try --input-size)" if is_input else f"{self._name}.{name}"
+        )
 
 
 class Mapper(EntityToDestinationMapper):  # type: ignore[misc]
     """Keeps TPV's amounts, which the destination that it returns need not show."""
 
-    def __init__(self, sources: Sequence[str | Mapping[str, Any]]) -> None:
+    def __init__(
+        self, sources: Sequence[str | Mapping[str, Any]], input_size: Size | None = None
+    ) -> None:
         """Each of *sources* is a path, a URL or a table, and overrides those before it."""
         self.places: dict[str, tuple[str, int]] = {}  # the file and the line of each tool's entry
+        self._inputs = {} if input_size is None else {"input_datasets": [_input(input_size)]}
         loader = None
         for source in sources:
             loader = self._load(source, loader)
@@ -107,6 +113,7 @@ class Mapper(EntityToDestinationMapper):  # type: ignore[misc]
             ],
             destination_id=via,
             destination_params=dict(params) if attempt > 1 else None,
+            **self._inputs,
         )
         app, wrapper = _Partial(_name="app"), _Partial(_name="job_wrapper")
         try:
@@ -135,6 +142,12 @@ class Mapper(EntityToDestinationMapper):  # type: ignore[misc]
     def to_galaxy_destination(self, destination: Any) -> Any:
         self._chosen = destination
         return super().to_galaxy_destination(destination)
+
+
+def _input(size: Size) -> Any:
+    """A job's link to a dataset in a history, and that one's to the file."""
+    file = _Partial(_name="dataset", id=1, file_size=size.bytes, get_size=lambda **_: size.bytes)
+    return _Partial(_name="input", dataset=_Partial(_name="input", dataset=file))
 
 
 def _number(amount: Any) -> float | None:

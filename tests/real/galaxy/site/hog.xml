@@ -14,6 +14,7 @@
     <param name="start" type="text" help="The first destination"/>
     <param name="need" type="integer" value="0" help="In MiB"/>
     <param name="fates" type="text" value=""/>
+    <param name="sources" type="data" format="txt" multiple="true" optional="true"/>
   </inputs>
   <outputs>
     <data name="out" format="txt"/>
