@@ -325,5 +325,7 @@ def _announce(step: Step) -> None:
         if isinstance(event, events.RetryScheduled):
             steps = "; ".join((f"retry after {event.cause}", *event.steps))
             log.info("job %s: attempt %d: %s", quoted(step.job.id), event.attempt, steps)
+        elif isinstance(event, events.Blocked) and event.for_jobs and not event.failed:
+            continue  # every task of a batch waits for its turn
         elif isinstance(event, events.Verdict | events.Blocked):
             log.info("job %s: %s", quoted(step.job.id), with_words(event.tag, step.job.reason))

@@ -1,6 +1,7 @@
 """lifecycle handler"""
 
 import logging
+import time
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,12 @@ from lifecycle.cli.on_verdict import run_hook
 from lifecycle.cli.options import DURATION, store_option
 from lifecycle.core.errors import LifecycleError, quoted
 from lifecycle.handler import Handler
+from lifecycle.handler.process import is_in_sight
 from lifecycle.handler.waiting import log
 from lifecycle.journal import Journal
 from lifecycle.systems import System
+
+_ROUND_SECONDS = 2
 
 
 @click.command()
@@ -64,11 +68,16 @@ def handler(
                 working.rounds.steps.deliver = partial(run_hook, on_verdict)
             handling.on_signals(lambda _: working.stop())
             patience = handling.Patience(working, "The jobs go on. Start a handler again.")
+            # By then the lease of a handler that had died before we began has run out.
+            sure_at = time.monotonic() + lease.total_seconds() + _ROUND_SECONDS
 
             def is_done() -> bool:
-                if until_idle:
-                    patience.check()
-                return until_idle and working.idle
+                if not until_idle:
+                    return False
+                patience.check()
+                return working.idle and (
+                    time.monotonic() > sure_at or not _may_inherit(working, journal)
+                )
 
             working.run(is_done)
             left = [held.job for held in working.rounds.holdings if not held.job.settled]
@@ -85,3 +94,9 @@ def handler(
             )
     if left:
         log.info("jobs handed back: %s. See: lifecycle status", f"{len(left):,}")
+
+
+def _may_inherit(working: Handler, journal: Journal) -> bool:
+    """Tell whether a handler elsewhere holds jobs. It may have died with its node."""
+    unseen = (other for other in working.rounds.holdings.others if not is_in_sight(other))
+    return any(journal.recorder.store.held(other.id) for other in unseen)

@@ -16,11 +16,15 @@ def new_holder(host: str) -> Holder:
     return Holder(id=f"{host}:{pid}:{os.urandom(6).hex()}", host=host, process=process)
 
 
+def is_in_sight(holder: Holder) -> bool:
+    """Tell whether we would know at once if the holder died."""
+    return holder.process.partition(" ")[0] == _pid_space()
+
+
 def is_gone(holder: Holder) -> bool:
     """Tell whether a holder on this host has certainly died. If in doubt, its term decides."""
-    space, _, rest = holder.process.partition(" ")
-    pid, _, started = rest.partition(" ")
-    if space != _pid_space() or not pid.isdecimal():
+    pid, _, started = holder.process.partition(" ")[2].partition(" ")
+    if not (is_in_sight(holder) and pid.isdecimal()):
         return False
     try:
         os.kill(int(pid), 0)

@@ -13,7 +13,15 @@ from lifecycle.handler.waiting import in_words, log
 ENTRY_POINTS = "lifecycle.runners"
 
 _METHODS = ("submit", "find", "poll", "kill")
-_OPTIONAL = ("submit_many", "stage", "acquires", "release", "unavailable", "lacks_room")
+_OPTIONAL = (
+    "submit_many",
+    "kill_many",
+    "stage",
+    "acquires",
+    "release",
+    "unavailable",
+    "lacks_room",
+)
 
 
 class NoRunner(LifecycleError):

@@ -231,6 +231,7 @@ class Rounds:
                 if first.in_line or not self.steps.has_time():
                     break
         self._work_off(self._unbegun)
+        self.steps.kill_gathered()
         for name, tasks in list(self.steps.gathered.items()):
             more_to_come = self._claiming or self._unbegun
             if head(tasks) and (not more_to_come or len(tasks) >= _LONG_LINE):

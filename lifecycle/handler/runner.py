@@ -56,6 +56,12 @@ class SubmitsMany(Protocol):
 
 
 @runtime_checkable
+class KillsMany(Protocol):
+    def kill_many(self, kills: Sequence[tuple[Job, Kill]]) -> None:
+        """Do as ``kill`` does for these array tasks, in few calls."""
+
+
+@runtime_checkable
 class Stages(Protocol):
     def stage(self, job: Job, action: Stage) -> Staged | StageFailed:
         """Try once to move the file, in any thread. An exception counts as a failed transfer."""

@@ -16,11 +16,12 @@ from lifecycle.core.events import Acquired, Event, Pending
 from lifecycle.core.job import Job
 from lifecycle.core.policy import Policy
 from lifecycle.core.vocabulary import Phase
+from lifecycle.core.wording import counted
 from lifecycle.handler.chores import ChoreThreads, Deliver, do_chores, notify
 from lifecycle.handler.holdings import Held, Holdings
 from lifecycle.handler.registry import NoRunner, Registry, runner_of
-from lifecycle.handler.runner import Acquires, Runner, RunsHere, SubmitsMany
-from lifecycle.handler.waiting import Span, in_words, log
+from lifecycle.handler.runner import Acquires, KillsMany, Runner, RunsHere, SubmitsMany
+from lifecycle.handler.waiting import Backoff, Span, in_words, log
 from lifecycle.journal import Journal
 from lifecycle.store.base import Lease, LeaseLost
 
@@ -38,6 +39,8 @@ class Steps:
         # By runner, the jobs that wait for room, and the tasks that are to be sent together.
         self.lines: dict[str, Line] = defaultdict(OrderedDict)
         self.gathered: dict[str, Line] = defaultdict(OrderedDict)
+        self._gathered_kills: dict[str, list[tuple[Job, Kill]]] = defaultdict(list)
+        self._kill_trouble: dict[str, Backoff] = defaultdict(Backoff)
         self._journal = journal
         self._holdings = holdings
         self._unavailable: dict[Policy, dict[str, str]] = {}
@@ -189,7 +192,12 @@ class Steps:
     def _kill(self, held: Held, kills: Sequence[Kill]) -> None:
         try:
             for action in kills:
-                self._runner(held, action).kill(held.job, action)
+                runner = self._runner(held, action)
+                if held.job.created.array and isinstance(runner, KillsMany):
+                    name = runner_of(held.job, action.attempt)
+                    self._gathered_kills[name].append((held.job, action))
+                else:
+                    runner.kill(held.job, action)
         except LeaseLost:
             raise
         except Exception as error:
@@ -197,6 +205,20 @@ class Steps:
             held.killing.after_failure(self._journal.now(), what, error)
         else:
             held.killing.begin(self._journal.now())
+
+    def kill_gathered(self) -> None:
+        """A kill that fails here comes due again, like one that had no effect."""
+        while self._gathered_kills:
+            name, kills = self._gathered_kills.popitem()
+            runner, trouble = self.runners[name], self._kill_trouble[name]
+            assert isinstance(runner, KillsMany)
+            try:
+                runner.kill_many(kills)
+            except Exception as error:
+                what = f"{counted(len(kills), 'task')} cannot be stopped yet"
+                trouble.after_failure(self._journal.now(), what, error)
+            else:
+                trouble.reset()
 
     def _begin_chores(self, held: Held, actions: Sequence[Stage | Release]) -> None:
         chores = [(self._runner(held, action), action) for action in actions]

@@ -75,7 +75,18 @@ class BatchRunner(WorkDirectory):
         return self._watcher.poll(watched) if watched else ()
 
     def kill(self, job: Job, action: Kill) -> None:
-        if (attempt := job.attempt(action.attempt)) and (id := action.external_id):
-            alive = {it.token for it in self._cluster.queue(id) if it.id == id and not it.is_over}
-            if not alive.isdisjoint(tokens_of(attempt)):
-                self._cluster.cancel(id)
+        self.kill_many([(job, action)])
+
+    def kill_many(self, kills: Sequence[tuple[Job, Kill]]) -> None:
+        """Ids get used again, so cancel only those that the queue lists with our tokens."""
+        ours = [
+            (action.external_id, token)
+            for job, action in kills
+            if action.external_id and (attempt := job.attempt(action.attempt))
+            for token in tokens_of(attempt)
+        ]
+        if ours:
+            listed = self._cluster.queue(ours[0][0] if len(kills) == 1 else None)
+            alive = {(it.id, it.token) for it in listed if not it.is_over}
+            if ids := sorted({id for id, _ in alive.intersection(ours)}):
+                self._cluster.cancel(*ids)

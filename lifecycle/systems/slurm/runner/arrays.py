@@ -10,6 +10,7 @@ LABEL has the form of a token, and names the Slurm array's script.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -48,10 +49,19 @@ def link(tasks: Mapping[int, Submission], offset: int) -> Submission:
 
 
 def of_tasks(array: Submission, numbers: Sequence[int]) -> Submission:
-    runs = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
-    spans = ([number for _, number in run] for _, run in runs)
-    text = ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
-    return evolve(array, flags=array.flags | {"array": text})
+    return evolve(array, flags=array.flags | {"array": _as_range(numbers)})
+
+
+def by_array(ids: Sequence[str]) -> list[str]:
+    """Join 7_1, 7_2 and 7_3 as 7_[1-3], which is one request to the controller."""
+    plain, tasks = [], defaultdict(list)
+    for id in ids:
+        array, _, number = id.partition("_")
+        if number.isdecimal():
+            tasks[array].append(int(number))
+        else:
+            plain.append(id)
+    return [*plain, *(f"{array}_[{_as_range(numbers)}]" for array, numbers in tasks.items())]
 
 
 def task_label(files: AttemptFiles, token: str) -> str | None:
@@ -70,6 +80,12 @@ def unlink(files: AttemptFiles) -> None:
         task.with_suffix(".sh").unlink(missing_ok=True)
         with suppress(OSError):
             task.parent.rmdir()
+
+
+def _as_range(numbers: Sequence[int]) -> str:
+    runs = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
 def _task_link(files: AttemptFiles, token: str) -> Path:

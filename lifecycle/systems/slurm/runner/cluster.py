@@ -22,7 +22,7 @@ from lifecycle.systems.slurm.endings import state_in_output
 from lifecycle.systems.slurm.fields import array_indices
 from lifecycle.systems.slurm.pending import why_pending
 from lifecycle.systems.slurm.runner import nodes
-from lifecycle.systems.slurm.runner.arrays import task_label
+from lifecycle.systems.slurm.runner.arrays import by_array, task_label
 from lifecycle.systems.slurm.runner.commands import Commands
 from lifecycle.systems.slurm.runner.sbatch import Submission, failure, job_name
 from lifecycle.systems.slurm.runner.script import own_id
@@ -108,8 +108,8 @@ class SlurmCluster:
         found = _ending(gone, record, known | {"external_id": plain_id})
         return found and evolve(found, external_id=known["external_id"])
 
-    def cancel(self, id: str) -> None:
-        self._slurm.call("scancel", id)
+    def cancel(self, *ids: str) -> None:
+        self._slurm.call("scancel", *by_array(ids))
 
     def node_groups(self) -> list[nodes.Group]:
         """Return nothing while the controller is silent: the submission waits that out."""

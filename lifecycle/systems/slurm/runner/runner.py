@@ -117,6 +117,14 @@ class SlurmRunner(WorkDirectory):
         """Cancel the submission, if its id is still ours."""
         self._follow(self._route(job, action.attempt)).kill(job, action)
 
+    def kill_many(self, kills: Sequence[tuple[Job, Kill]]) -> None:
+        """Cancel these tasks with one squeue and one scancel for each cluster."""
+        by_runner = defaultdict(list)
+        for job, action in kills:
+            by_runner[self._follow(self._route(job, action.attempt))].append((job, action))
+        for runner, own in by_runner.items():
+            runner.kill_many(own)
+
     def release(self, job: Job, action: Release) -> Released | None:
         """Remove the attempt's scratch directory."""
         if job.created.array is not None:
