@@ -15,7 +15,7 @@ from lifecycle.store.durable import whole_file
 from lifecycle.systems import System
 
 _CLUSTER_HEAD = """\
-# The partitions of this {} cluster, with the built-in rules.
+# The queues of this {} cluster, with the built-in rules.
 # After an edit, run `lifecycle check` on this file.
 
 """
@@ -23,7 +23,7 @@ _CLUSTER_HEAD = """\
 
 @click.command()
 @click.argument("file", default="policy.toml", type=click.Path(dir_okay=False, readable=False))
-@schedulers.flags("Make destinations of this {} cluster's partitions.")
+@schedulers.flags("Make destinations of this {} cluster's queues.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def init(file: str, scheduler: System | None, force: bool) -> None:
     """Write the built-in policy to FILE, for you to edit.

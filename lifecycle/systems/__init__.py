@@ -62,6 +62,8 @@ SYSTEMS = (
         "Grid Engine",
         importer="importer:GridEngine",
         records="Grid Engine's accounting",
+        scheduler="runner:SCHEDULER",
+        submit_command="qconf",  # PBS has a qsub too
     ),
     System(
         "nextflow",

@@ -40,7 +40,7 @@ if [ "$last" ] && [ "$status" = $((128 + $(kill -l "$last"))) ]; then
     kill -"$last" $$
 fi
 [ "$last" = TERM ] || echo "$status $SECONDS" >{result}
-exit "$status"
+exit {status}
 """
 
 
@@ -50,10 +50,17 @@ class Result(NamedTuple):
 
 
 def write(
-    files: AttemptFiles, token: str, id: str, cwd: Path, set_up: Sequence[str], warning: str = ""
+    files: AttemptFiles,
+    token: str,
+    id: str,
+    cwd: Path,
+    set_up: Sequence[str],
+    warning: str = "",
+    reserved: Sequence[int] = (),
 ) -> Path:
     """*id* is a word of bash for the job's id, and *warning* one more signal to pass to the tool.
 
+    The script exits with 1 in place of a *reserved* status, on which the scheduler would act.
     Raises PolicyError if the job's command cannot be run.
     """
     command = files.job.created.command
@@ -71,6 +78,7 @@ def write(
         set_up="\n    ".join(set_up),
         command=" ".join(map(word, command)),
         warning=warning,
+        status=f"$(({''.join(f'status == {it} ? 1 : ' for it in reserved)}status))",
         result=word(str(files.result(token))),
     )
     (path := files.directory / f"{token}.sh").write_bytes(text.encode())
@@ -101,13 +109,13 @@ def read_stderr(files: AttemptFiles) -> tuple[str | None, Path]:
 def redirections(files: AttemptFiles, out: str, err: str, append: bool) -> list[str]:
     """Open the tool's own files, named by words of bash, only once the token is claimed."""
     arrow = ">>" if append else ">"
-    if not (errors := err or out):
+    if not (out or err):
         return []
     opened = [f"{arrow}{out}"] if out else []
-    opened.append("2>&1" if errors == out else f"2{arrow}{err}")
+    opened += ["2>&1" if err == out else f"2{arrow}{err}"] if err else []
     links = [
         f'command -p ln -sf -- "$(command -p realpath -m -- {name})" {word(f"{own}.link")}'
-        for name, own in ((out, files.stdout), (errors, files.stderr))
+        for name, own in ((out, files.stdout), (err, files.stderr))
         if name
     ]
     return [f"exec {' '.join(opened)} || exit", *links]

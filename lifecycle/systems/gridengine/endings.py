@@ -11,8 +11,6 @@ from lifecycle.core.units import Size, show
 from lifecycle.core.vocabulary import Cause
 from lifecycle.systems.gridengine.records import AccountingRecord
 
-REQUEUED = (24, 25)
-
 _LIMIT, _APPLICATION_ERROR = 37, 30
 _SIGNALLED = (17, 100)
 _AFTER_THE_JOB = range(12, 17)
@@ -37,9 +35,7 @@ _GRAIN = timedelta(seconds=1)  # of the times in a record
 def ending(record: AccountingRecord, **known: Any) -> Ending:
     """*known* are other fields of the ending."""
     failed, status = record.failed, record.status
-    if record.started_at:
-        known |= {"elapsed": record.elapsed, "cpu_time": record.cpu_time}
-    known |= {"peak_memory": record.peak, "nodes": (record.host,) if record.host else ()}
+    known |= usage(record)
     if failed in (0, _APPLICATION_ERROR) or (failed in _AFTER_THE_JOB and status):
         return Exited(exit_code=status, ok=False if failed and not status else None, **known)
     if failed in _UNIVA:
@@ -56,6 +52,12 @@ def ending(record: AccountingRecord, **known: Any) -> Ending:
     return Aborted(cause=cause, message=f"failed {failed}: {words}", inferred=inferred, **known)
 
 
+def usage(record: AccountingRecord) -> dict[str, Any]:
+    """Return the fields of an ending that say what the run used."""
+    times = {"elapsed": record.elapsed, "cpu_time": record.cpu_time} if record.started_at else {}
+    return {"peak_memory": record.peak, "nodes": (record.host,) if record.host else (), **times}
+
+
 def limits_met(record: AccountingRecord) -> tuple[Size | None, timedelta | None]:
     """Return the memory and time that the run had: the hard limits, unless a soft one ended it."""
     limits, signal = record.limits, _signal(record)
@@ -65,6 +67,11 @@ def limits_met(record: AccountingRecord) -> tuple[Size | None, timedelta | None]
         memory or limits.memory or limits.soft_memory,
         walltime or limits.walltime or limits.soft_walltime,
     )
+
+
+def was_killed(record: AccountingRecord) -> bool:
+    """Tell whether the whole job got a signal that was for no limit, as from qdel."""
+    return record.failed in _SIGNALLED and _signal(record) in (_KILL, _USR2, _TERM)
 
 
 def _signal(record: AccountingRecord) -> int | None:

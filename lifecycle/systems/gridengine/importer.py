@@ -7,8 +7,15 @@ from lifecycle.importers.history import History, Run, place
 from lifecycle.importers.inputs import Input
 from lifecycle.importers.overlap import Overlapping
 from lifecycle.importers.remarks import Remarks
-from lifecycle.systems.gridengine.endings import REQUEUED, ending, limits_met
-from lifecycle.systems.gridengine.records import AccountingRecord, is_accounting, records_in
+from lifecycle.systems.gridengine.endings import ending, limits_met
+from lifecycle.systems.gridengine.records import (
+    REQUEUED,
+    AccountingRecord,
+    is_accounting,
+    name_and_token,
+    records_in,
+    without_subtasks,
+)
 
 _NEVER_RUN_AGAIN = (0, 37)  # of `failed`. After any other, an error state may have been cleared.
 
@@ -40,7 +47,7 @@ class GridEngine:
     def histories(self) -> Iterator[History]:
         for id in list(self._records.ids()):
             job: list[AccountingRecord] = []
-            for record in _without_subtasks(self._records.pop(id)):
+            for record in without_subtasks(self._records.pop(id)):
                 if job and not _continues(job[-1], record):
                     if record == job[-1]:
                         continue
@@ -54,23 +61,6 @@ class GridEngine:
 def _identity(it: AccountingRecord) -> tuple[object, ...]:
     """qacct rounds the usage, so that is no part of it."""
     return it.name, it.host, it.submitted_at, it.started_at, it.ended_at, it.failed, it.status
-
-
-def _without_subtasks(records: list[AccountingRecord]) -> list[AccountingRecord]:
-    """qacct does not mark a subtask, but it lies within the run of its job, which ends last."""
-    kept: list[AccountingRecord] = []
-    for record in reversed(records):
-        if kept and _is_subtask_of(kept[-1], record):
-            kept[-1] = kept[-1]._replace(peak=None, cpu_time=None)  # they are the master's alone
-        elif not record.is_subtask:
-            kept.append(record)
-    return kept[::-1]
-
-
-def _is_subtask_of(job: AccountingRecord, record: AccountingRecord) -> bool:
-    if not (job.is_parallel and job.started_at and record.started_at):
-        return False
-    return record.started_at >= job.started_at and record.failed not in REQUEUED
 
 
 def _continues(before: AccountingRecord, record: AccountingRecord) -> bool:
@@ -96,4 +86,4 @@ def _history(records: list[AccountingRecord]) -> History:
     ]
     first = records[0]
     created_at = next((it.submitted_at for it in records if it.submitted_at), None)
-    return History(first.id, first.name, runs, first.labels, created_at)
+    return History(first.id, name_and_token(first.name)[0], runs, first.labels, created_at)

@@ -14,6 +14,8 @@ from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
 from lifecycle.importers.times import moment
 from lifecycle.systems.gridengine.amounts import JobLimits, limits_in, parse_size, parse_time
 
+REQUEUED = (24, 25)  # of `failed`
+
 # Where the file has the fields that we use, under the names that qacct gives them.
 _COLUMNS = {
     "qname": 0, "hostname": 1, "group": 2, "owner": 3, "jobname": 4, "jobnumber": 5, "account": 6,
@@ -70,6 +72,29 @@ def records_in(lines: Iterable[tuple[int, str]], remarks: Remarks) -> Iterator[A
         else:
             remarks.understood += 1
             yield record
+
+
+def without_subtasks(records: list[AccountingRecord]) -> list[AccountingRecord]:
+    """qacct does not mark a subtask, but it lies within the run of its job, which ends last."""
+    kept: list[AccountingRecord] = []
+    for record in reversed(records):
+        if kept and _is_subtask_of(kept[-1], record):
+            kept[-1] = kept[-1]._replace(peak=None, cpu_time=None)  # they are the master's alone
+        elif not record.is_subtask:
+            kept.append(record)
+    return kept[::-1]
+
+
+def _is_subtask_of(job: AccountingRecord, record: AccountingRecord) -> bool:
+    if not (job.is_parallel and job.started_at and record.started_at):
+        return False
+    return record.started_at >= job.started_at and record.failed not in REQUEUED
+
+
+def name_and_token(name: str) -> tuple[str, str]:
+    """Our runner puts its token at the end of a job's name, since accounting keeps no other."""
+    found = re.fullmatch(r"(.*)\.(lc-[0-9a-f]{24})", name)
+    return (found[1], found[2]) if found else (name, "")
 
 
 def _fields_in(

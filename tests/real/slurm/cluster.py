@@ -11,7 +11,6 @@ import tempfile
 import time
 from pathlib import Path
 
-SCRIPT = Path(__file__).with_name("cluster.sh")
 HAS_CGROUP_V1 = Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
 PATIENCE_SECONDS = 300
 
@@ -30,6 +29,9 @@ class Cluster:
 
     *conf* are lines for the end of slurm.conf, where they override earlier ones.
     """
+
+    script = Path(__file__).with_name("cluster.sh")
+    flag = "--slurm"
 
     def __init__(
         self,
@@ -59,11 +61,13 @@ class Cluster:
         }
 
     def __enter__(self):
-        subprocess.run([SCRIPT, "up", self._state], env=os.environ | self._settings, check=True)
+        subprocess.run(
+            [self.script, "up", self._state], env=os.environ | self._settings, check=True
+        )
         return self
 
     def __exit__(self, *exception):
-        subprocess.run([SCRIPT, "down", self._state], check=True)
+        subprocess.run([self.script, "down", self._state], check=True)
         shutil.rmtree(self.directory)
 
     def start(self, *command, env=(), **options):
@@ -72,7 +76,7 @@ class Cluster:
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(
-            [SCRIPT, "run", self._state, "--", *map(str, command)],
+            [self.script, "run", self._state, "--", *map(str, command)],
             **{"cwd": self.directory, "stdin": subprocess.DEVNULL, **piped, **options},
             env=inherited | {"PATH": path} | dict(env),
         )

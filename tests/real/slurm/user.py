@@ -32,7 +32,9 @@ class User:
     def submit(self, job, tool, *options):
         """Queue a line of shell, which first notes that it ran."""
         policy = (
-            ["--policy", "policy.toml"] if (self.home / "policy.toml").exists() else ["--slurm"]
+            ["--policy", "policy.toml"]
+            if (self.home / "policy.toml").exists()
+            else [self.cluster.flag]
         )
         command = ["bash", "-c", f"{NOTE_THE_RUN}; {tool}"]
         self.cluster.run("lifecycle", "submit", *policy, "--job", job, *options, "--", *command)
@@ -61,9 +63,7 @@ class User:
         try:
             return wait_for(ready, f"job {job}")
         except AssertionError:
-            print(
-                self.shell(f"lifecycle replay lifecycle.db {job}; squeue -t all; cat handler.log")
-            )
+            print(self.shell(f"lifecycle replay lifecycle.db {job}; cat handler.log", check=False))
             raise
 
     def settled(self, job):

@@ -2,18 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 
-import webencodings
-
 from lifecycle.core.errors import LifecycleError, PolicyError, quoted
+from lifecycle.runners.batch.scripts import head_of, interpreter_in, lines_in
 from lifecycle.systems.slurm.flags import read_amounts
 from lifecycle.systems.slurm.runner.commands import cluster_in
 from lifecycle.systems.slurm.runner.request import MEMORY_FLAGS, Flags, check_flag, flag_name
 
-_MAX_HEADER_BYTES = 2**20
 _DIRECTIVE = re.compile(r"#SBATCH|#SLURM(?=\s+-)")
 _FOREIGN = re.compile(rb"(?m)^#(PBS|BSUB)\s+-")
 
@@ -45,11 +43,11 @@ _VALUE_IS_OPTIONAL = ("exclusive", "get-user-env", "no-kill")
 
 def read_script(name: str, path: Path) -> tuple[list[str], Flags] | None:
     """Return the script's interpreter and options, or None if it has no #SBATCH lines."""
-    lines = _header(head := _head(path))
+    lines = _header(head := head_of(path))
     directives = {n: found for n, line in enumerate(lines, 1) if (found := _DIRECTIVE.match(line))}
     if not directives:
         return None
-    interpreter = _interpreter(name, head, lines)
+    interpreter = interpreter_in(name, head, lines)
     flags: Flags = {}
     for number, found in directives.items():
         try:
@@ -90,35 +88,9 @@ def with_variables(flags: Flags, environ: Mapping[str, str]) -> Flags:
     return flags | {"clusters": cluster} if cluster else flags
 
 
-def _head(path: Path) -> bytes:
-    with suppress(OSError, ValueError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(_MAX_HEADER_BYTES)
-    return b""
-
-
 def _header(head: bytes) -> list[str]:
     """Return the lines before the first command, which is as far as sbatch reads."""
-    text, _ = webencodings.decode(head, webencodings.UTF8)
-    lines = []
-    for line in re.split(r"(?<=\n)|(?<=\r)(?!\n)", text):
-        if line.strip()[:1] not in ("", "#"):
-            break
-        lines.append(line.removesuffix("\n"))
-    return lines
-
-
-def _interpreter(name: str, head: bytes, lines: Sequence[str]) -> list[str]:
-    """Name the interpreter ourselves, since a batch script need not be executable."""
-    if not head.startswith(lines[0][:2].encode()) or any(line.endswith("\r") for line in lines):
-        raise LifecycleError(
-            f"{name}: it has Windows line ends or a byte order mark, which its shell would "
-            f"misread. Save it as plain UTF-8 with Unix line ends: dos2unix {shlex.quote(name)}"
-        )
-    if not lines[0].startswith("#!") or not lines[0][2:].strip():
-        raise LifecycleError(f'{name}: line 1: name the interpreter here, like "#!/bin/bash".')
-    return lines[0][2:].strip().split(maxsplit=1)
+    return list(takewhile(lambda line: line.strip()[:1] in ("", "#"), lines_in(head)))
 
 
 def _add(flags: Flags, flag: str, value: str) -> None:

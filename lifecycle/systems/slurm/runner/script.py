@@ -43,7 +43,7 @@ def script(
         f"export SLURM_SUBMIT_DIR={word(str(files.cwd))}",
         *(_as_a_task(files, token) if in_array else []),
         *([] if umask is None else [f"umask {umask:03o}"]),
-        *wrapper.redirections(files, out, err, flags.get("open-mode", "").startswith("a")),
+        *wrapper.redirections(files, out, err or out, flags.get("open-mode", "").startswith("a")),
         *([f"exec <{source} || exit"] if source else []),
         *(f"export {name}={word(value)}" for name, value in env.items()),
     ]
