@@ -1,0 +1,1 @@
+"""An executor plugin for Snakemake, on our public API alone."""
