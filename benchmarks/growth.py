@@ -1,7 +1,6 @@
 """How our costs grow with what is stored, declared and queued."""
 
 import subprocess
-import sys
 import time
 import timeit
 from collections.abc import Iterator, Sequence
@@ -9,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 from unittest import mock
 
-from benchmarks import workload
-from benchmarks.compare import Comparison, apart, appending, loaded, reading
+from benchmarks import site, workload
+from benchmarks.compare import Comparison, apart, appending, ours, reading, seconds
 from benchmarks.rows import Row
 from lifecycle import Handler, Job, Journal, Policy, actions, events
 from lifecycle.store.wire import Wire
@@ -18,10 +17,8 @@ from lifecycle.store.wire import Wire
 
 def with_more_stored(run: Comparison) -> Iterator[Row]:
     """Ten times the settled jobs, and the same live ones."""
-    few = run.stored
-    urls = {f"{n:,} jobs": loaded("ours", f"{run.folder}/{n}.db", n, few) for n in (10 * few, few)}
-    live = sum(workload.is_live(number, few) for number in range(few))
-    restarts = run.in_turns(urls, lambda _, url: reading("ours", url, "restart", live))
+    urls = {f"{n:,} jobs": run.copy(run.site_of(n)) for n in (10 * run.stored, run.stored)}
+    restarts = run.in_turns(urls, lambda _, url: reading("ours", url, "restart", site.LIVE))
     appends = run.in_turns(urls, lambda _, url: 1e6 / appending("ours", url, run.fresh_jobs()))
     yield Row("restart, with ten times the jobs stored", "s", restarts, at_most=1.5)
     yield Row("append, with ten times the jobs stored", "us per event", appends, at_most=1.5)
@@ -68,8 +65,8 @@ class _Patient:
 def idle_round(run: Comparison) -> Iterator[Row]:
     def measure() -> tuple[float, float, float]:
         with Journal.open(run.folder / "queued.db") as journal:
-            for number in range(queued):
-                journal.create(workload.name(number), Policy(), command=["true"])
+            jobs = {workload.name(number): {"command": ["true"]} for number in range(queued)}
+            journal.create_many(Policy(), jobs)
             with Handler(journal, {"local": _Patient()}) as handler:
                 while handler.round():
                     pass
@@ -81,8 +78,8 @@ def idle_round(run: Comparison) -> Iterator[Row]:
                     return d.call_count, 4 * queued, time.monotonic() - start
 
     queued = run.stored // 2
-    read, stored, seconds = apart(measure)
-    title = f"logs refolded by an idle round with {queued:,} queued (it takes {seconds:.2f} s)"
+    read, stored, took = apart(measure)
+    title = f"logs refolded by an idle round with {queued:,} queued (it takes {took:.2f} s)"
     yield Row(title, "records", {"read": [read], "stored": [stored]}, at_most=0)
 
 
@@ -113,13 +110,7 @@ def queuing_an_array(run: Comparison) -> Iterator[Row]:
     def measure(_: str, options: str) -> float:
         job = workload.name(run.fresh_jobs()[0])
         submit = ["submit", "--store", f"{run.folder}/array.db", "--job", job, *options.split()]
-        start = time.monotonic()
-        subprocess.run(
-            [sys.executable, "-m", "lifecycle", *submit, "--", "true"],
-            check=True,
-            capture_output=True,
-        )
-        return time.monotonic() - start
+        return seconds(ours(*submit, "--", "true"))
 
     samples = run.in_turns({"1,000 tasks": "--array 1-1000%6", "one job": ""}, measure)
     yield Row("submit of an array, as a whole process", "s", samples, at_most=3)
@@ -127,11 +118,11 @@ def queuing_an_array(run: Comparison) -> Iterator[Row]:
 
 def memory(run: Comparison) -> Iterator[Row]:
     sizes = (run.stored, run.stored // 10)
-    urls = {f"{n:,} jobs": loaded("ours", f"{run.folder}/settled-{n}.db", n, 0) for n in sizes}
+    urls = {f"{n:,} jobs": run.copy(run.site_of(n)) for n in sizes}
     for title, command in {
         "a handler": ["handler", "--until-idle", "--store"],
         "an export": ["export", "--store"],
-        "a full replay": ["replay"],
+        "a summary": ["replay"],
     }.items():
         peaks = {name: [_peak_mib([*command, url])] for name, url in urls.items()}
         yield Row(f"memory of {title}, with ten times the jobs", "MiB", peaks, at_most=1.1)
@@ -139,9 +130,8 @@ def memory(run: Comparison) -> Iterator[Row]:
 
 def _peak_mib(arguments: Sequence[str]) -> float:
     """Read the kernel's high-water mark: what wait() reports includes the parent's size."""
-    command = [sys.executable, "-m", "lifecycle", *arguments]
     peak_kib = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(ours(*arguments), stdout=subprocess.DEVNULL) as child:
         while child.poll() is None:
             with suppress(OSError, StopIteration), open(f"/proc/{child.pid}/status") as lines:
                 peak_kib = int(next(line for line in lines if "VmHWM" in line).split()[1])

@@ -4,13 +4,12 @@ import ctypes
 import os
 import resource
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.compare import Comparison
+from benchmarks.compare import Comparison, ours
 from benchmarks.rows import Row, Samples
 from lifecycle import Journal
 from lifecycle.config import builtin_policy
@@ -28,15 +27,7 @@ def beside_parallel(comparison: Comparison) -> Iterator[Row]:
     for number in range(comparison.rounds):
         store = _queued(comparison.folder / f"{number}.db")
         commands = {
-            "ours": [
-                sys.executable,
-                "-m",
-                "lifecycle",
-                "handler",
-                "--until-idle",
-                "--store",
-                store,
-            ],
+            "ours": ours("handler", "--until-idle", "--store", store),
             "parallel": ["parallel", "--will-cite", "true", ":::", *map(str, range(JOBS))],
         }
         for side in sorted(commands, reverse=bool(number % 2)):

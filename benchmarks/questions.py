@@ -3,83 +3,44 @@
 import csv
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import chain
-from pathlib import Path
-from subprocess import DEVNULL, check_output
+from subprocess import check_output
 
-import attrs
-
-from benchmarks import peer, sacct, workload
-from benchmarks.compare import Comparison, apart, appending, loaded, reading
-from benchmarks.rows import Row, Samples
-from benchmarks.sides import Ours, of_job
+from benchmarks import peer, sacct, site, workload
+from benchmarks.compare import Comparison, apart, appending, loaded, ours, reading, seconds
+from benchmarks.rows import Row
 from lifecycle import Journal, events
-from lifecycle.core.events import Entry
-from lifecycle.core.evolve import fold
-from lifecycle.core.log import Log
 from tests.store import released
 
-LIVE = 1_000
-MATCHES = 100
 BATCH = 100
 
 
 def at_a_site(run: Comparison) -> Iterator[Row]:
-    """A year's jobs, with as many users and failures as make about 100 match each question."""
-    settled, url = 10 * run.stored, f"{run.folder}/site.db"
-    apart(lambda: load_a_year(url, settled))
-    yield from questions(run, url, settled)
+    settled = 10 * run.stored
+    url = run.site_of(settled)
 
+    def last(period: timedelta) -> list[str]:
+        return ["--since", (site.END - period).isoformat()]
 
-def questions(run: Comparison, url: str, settled: int) -> Iterator[Row]:
-    one_job = ["replay", url, workload.name(settled // 2)]
-    for title, question in {
-        "last night's failures": ["replay", url, "--list", "--phase", "failed", "--since", "12h"],
-        "one user's week": ["replay", url, "--label", "user=user-1", "--since", "7days"],
+    failures = ["replay", url, "--phase", "failed", *last(site.NIGHT)]
+    week = ["replay", url, "--label", "user=user-1", *last(site.WEEK)]
+    questions = {
+        f"last night's {_matches(failures)} failures as a list": [*failures, "--list"],
+        f"one user's week of {_matches(week)} jobs as a summary": week,
         "status --prometheus": ["status", "--prometheus", "--store", url],
-    }.items():
-        samples = _processes(run, {"question": _ours(question), "one job": _ours(one_job)})
-        yield Row(f"{title}, {settled:,} settled jobs, {LIVE:,} live", "s", samples, at_most=3)
+    }
+    commands = {**questions, "one job": ["replay", url, workload.name(settled // 2)]}
+    samples = run.in_turns(commands, lambda _, arguments: seconds(ours(*arguments)))
+    for title in questions:
+        pair = {"question": samples[title], "one job": samples["one job"]}
+        yield Row(f"{title}, {settled:,} settled and {site.LIVE:,} live", "s", pair, at_most=3)
 
 
-def load_a_year(url: str, settled: int) -> None:
-    now, step = datetime.now(UTC), timedelta(days=365) / settled
-    users = max(timedelta(days=7) // step // MATCHES, 2)
-    fails_every = max(timedelta(hours=12) // step // MATCHES, 2)
-    succeeding = [list(chain(*workload.transactions(attempts))) for attempts in (1, 2)]
-    live = list(chain(*workload.transactions(1)[:-1]))
-    with Journal.open("memory:") as journal:
-        steps = workload.run(journal, 0)
-        for _ in workload.transactions(1)[:-1]:
-            next(steps)
-        journal.record(workload.name(0), events.Exited(attempt=1, exit_code=1))
-        failing = journal.history(workload.name(0))
-
-    def log(number: int) -> Log:
-        story: Sequence[Entry] = succeeding[number % 2] if number % fails_every else failing
-        first, *rest = (of_job(entry, number) for entry in (story if number < settled else live))
-        created = attrs.evolve(first.event, labels={"user": f"user-{number % users}"})
-        at = now - step * max(settled - number, 0)
-        entries = [entry._replace(at=at) for entry in (first._replace(event=created), *rest)]
-        return Log(fold(entries), entries)
-
-    with closing(Ours(url)) as ours:
-        ours.store_all(map(log, range(settled + LIVE)))
-
-
-def summary_of_all(run: Comparison) -> Iterator[Row]:
-    urls = {s: loaded(s, f"{run.folder}/{s}.db", run.stored, 0) for s in ("ours", "fastest")}
-
-    def measure(side: str, url: str) -> float:
-        if side == "ours":
-            return _seconds(_ours(["replay", url]), expected=f"{run.stored:,} jobs")
-        return reading(side, url, "replay", run.stored)
-
-    title = f"the summary of {run.stored:,} jobs as a whole process, against the peer's replay"
-    yield Row(title, "s", run.in_turns(urls, measure), at_least=3)
+def _matches(question: list[str]) -> int:
+    return len(check_output(ours(*question, "--json")).splitlines())
 
 
 def in_batches(run: Comparison) -> Iterator[Row]:
@@ -138,42 +99,33 @@ def importing(run: Comparison) -> Iterator[Row]:
     def measure(side: str, _: str) -> float:
         store = f"{run.folder}/{run.fresh_jobs()[0]}.db"
         if side == "ours":
-            return _seconds(_ours(["import", "--store", store, str(records)]), f"{jobs:,} jobs")
-        return _seconds([sys.executable, "-m", "slurm2sql", store, "--csv-input", str(table)])
+            return seconds(ours("import", "--store", store, str(records)), f"{jobs:,} jobs")
+        return seconds([sys.executable, "-m", "slurm2sql", store, "--csv-input", str(table)])
 
     samples = run.in_turns(dict.fromkeys(("ours", "slurm2sql"), ""), measure)
     yield Row(f"import of {len(rows):,} rows of sacct", "s", samples, at_least=2)
 
 
 def beside_the_first_release(run: Comparison) -> Iterator[Row]:
-    folder = released.check_out(run.folder / "0.1")
-    theirs = (
-        "import sys; from benchmarks.compare import appending\n"
-        "print(appending('ours', sys.argv[1], range(*map(int, sys.argv[2:]))))"
-    )
+    """Release 0.1 runs its own copy of the same two functions, on a store of its own making."""
+    folder, jobs = released.check_out(run.folder / "0.1"), run.stored // 10
+    urls = {side: str((run.folder / f"{side}.db").absolute()) for side in ("ours", "0.1")}
 
-    def measure(side: str, url: str) -> float:
-        jobs = run.fresh_jobs()
-        if side == "now":
-            return appending("ours", url, jobs)
-        return float(released.python(folder, theirs, url, jobs.start, jobs.stop))
+    def theirs(call: str) -> str:
+        return released.python(folder, f"from benchmarks.compare import *; print({call})")
 
-    urls = {side: str(Path(run.folder, f"{side}.db").absolute()) for side in ("now", "0.1")}
-    title = "appends one by one, against release 0.1"
-    yield Row(title, "events/s", run.in_turns(urls, measure), at_least=0.85)
+    def fold(side: str, url: str) -> float:
+        if side == "ours":
+            return reading("ours", url, "replay", jobs)
+        return float(theirs(f"reading('ours', {url!r}, 'replay', {jobs})"))
 
+    def append(side: str, url: str) -> float:
+        if side == "ours":
+            return 1e6 / appending("ours", url, run.fresh_jobs())
+        return 1e6 / float(theirs(f"appending('ours', {url!r}, {run.fresh_jobs()})"))
 
-def _ours(arguments: Sequence[str]) -> list[str]:
-    return [sys.executable, "-m", "lifecycle", *arguments]
-
-
-def _processes(run: Comparison, commands: Mapping[str, list[str]]) -> Samples:
-    return run.in_turns(dict.fromkeys(commands, ""), lambda side, _: _seconds(commands[side]))
-
-
-def _seconds(command: Sequence[str], expected: str = "") -> float:
-    start = time.monotonic()
-    output = check_output(command, stdin=DEVNULL, text=True)
-    if expected not in output:
-        raise SystemExit(f"{expected} were expected, and it printed:\n{output[:500]}")
-    return time.monotonic() - start
+    loaded("ours", jobs, 0, urls["ours"])
+    theirs(f"loaded('ours', {urls['0.1']!r}, {jobs}, 0)")
+    folds, appends = run.in_turns(urls, fold), run.in_turns(urls, append)
+    yield Row(f"fold of {jobs:,} jobs, against release 0.1", "s", folds, at_most=1.15)
+    yield Row("appends one by one, against release 0.1", "us per event", appends, at_most=1.15)

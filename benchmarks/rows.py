@@ -7,7 +7,10 @@ Samples = dict[str, list[float]]
 
 
 class Row(NamedTuple):
-    """The first of the *samples* is held against the second, round by round."""
+    """The first of the *samples* is held against the second, round by round.
+
+    The ratio is of costs under *at_most*, and otherwise of speeds.
+    """
 
     title: str
     unit: str
@@ -17,24 +20,25 @@ class Row(NamedTuple):
 
     def ratios(self, other: str) -> list[float]:
         pairs = zip(next(iter(self.samples.values())), self.samples[other], strict=True)
-        lower_is_faster = self.at_least is not None and not self.unit.endswith("/s")
+        lower_is_faster = self.at_most is None and not self.unit.endswith("/s")
         return [b / a if lower_is_faster else a / b for a, b in pairs]
 
     def __str__(self) -> str:
         _, second, *others = self.samples
         ratios = self.ratios(second)
         ratio = median(ratios)
-        if self.at_least is not None:
-            target, met = f"at least {self.at_least}", ratio >= self.at_least
+        if self.at_most is not None:
+            target, met = f" as much, target at most {self.at_most}", ratio <= self.at_most
         else:
-            assert self.at_most is not None
-            target, met = f"at most {self.at_most}", ratio <= self.at_most
+            assert self.at_least is not None
+            target, met = f" as fast, target at least {self.at_least}", ratio >= self.at_least
+        verdict = "met" if met else "MISS"
         figures = ", ".join(f"{name} {_round(median(s))}" for name, s in self.samples.items())
         spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-        usual = f"; against usual {median(self.ratios('usual')):.2f}x" if "usual" in others else ""
+        beside = "".join(f"; against {o} {median(self.ratios(o)):.2f}x" for o in others)
         return (
-            f"{'met ' if met else 'MISS'}  {self.title}: {ratio:.2f}x{spread}, target {target}"
-            f"{usual}\n      {self.unit}: {figures}"
+            f"{verdict:4}  {self.title}: {ratio:.2f}x{spread}{target}{beside}\n"
+            f"      {self.unit}: {figures}"
         )
 
 
