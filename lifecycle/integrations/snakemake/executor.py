@@ -7,7 +7,6 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -42,12 +41,22 @@ class Executor(RealExecutor):
     def __post_init__(self) -> None:
         if self.workflow.remote_execution_settings.immediate_submit:
             raise WorkflowError("Drop --immediate-submit: Snakemake must stay to retry its jobs.")
-        with _as_workflow_error():
-            self._policy = _policy(self.executor_settings)
         self._folders = Path(self.workflow.persistence.path, "lifecycle")
         self._usual: dict[str, Request] = {}
         self._said: set[str] = set()
         os.environ.update(self.envvars())  # a job inherits them, and the store never sees them
+
+    @cached_property
+    def _policy(self) -> Policy:
+        settings = self.executor_settings
+        if settings.policy and settings.slurm:
+            raise LifecycleError(
+                "Give --lifecycle-policy or --lifecycle-slurm, and not both. "
+                'To write a policy for this cluster, run "lifecycle init --slurm".'
+            )
+        if settings.policy:
+            return load_policy(settings.policy)
+        return SlurmRunner.policy() if settings.slurm else builtin_policy()
 
     @cached_property
     def _tracker(self) -> Tracker:
@@ -60,10 +69,12 @@ class Executor(RealExecutor):
     # What Snakemake calls
 
     def run_jobs(self, jobs: Sequence[Any]) -> None:
-        with _as_workflow_error():
+        try:
             for job in jobs:
                 self.run_job(job)
             self._tracker.wake()
+        except LifecycleError as error:  # for one that is raised, Snakemake prints our frames
+            self.broke(error)
 
     def run_job(self, job: Any) -> None:
         members = members_of(job)
@@ -101,8 +112,10 @@ class Executor(RealExecutor):
 
     def cancel(self) -> None:
         if "_tracker" in vars(self):
-            with _as_workflow_error():
+            try:
                 self._tracker.cancel()
+            except LifecycleError as error:
+                raise WorkflowError(str(error)) from None
         self.shutdown()
 
     def shutdown(self) -> None:
@@ -207,22 +220,3 @@ class Executor(RealExecutor):
             (folder / "draft").write_text(text)
             (folder / "draft").replace(folder / name)  # an adopted attempt may be reading it
         return folder / "run"
-
-
-def _policy(settings: Any) -> Policy:
-    if settings.policy and settings.slurm:
-        raise LifecycleError(
-            "Give --lifecycle-policy or --lifecycle-slurm, and not both. "
-            'To write a policy for this cluster, run "lifecycle init --slurm".'
-        )
-    if settings.policy:
-        return load_policy(settings.policy)
-    return SlurmRunner.policy() if settings.slurm else builtin_policy()
-
-
-@contextmanager
-def _as_workflow_error() -> Iterator[None]:
-    try:
-        yield
-    except LifecycleError as error:
-        raise WorkflowError(str(error)) from None

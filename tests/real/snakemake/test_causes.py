@@ -89,11 +89,11 @@ def test_a_group_grows_as_a_whole_and_an_updated_file_is_updated_once(snakemake)
     ("option", "says"),
     [
         ("--lifecycle-policy=absent.toml", "absent.toml"),
-        ("--lifecycle-store=Snakefile", "Snakefile is not a"),
+        ("--lifecycle-store=Snakefile", "Snakefile: this file is not a lifecycle store"),
     ],
 )
 def test_a_mistake_is_named_without_a_traceback(snakemake, option, says):
     snakemake.write('rule a:\n    output: "a"\n    shell: "touch a"')
     assert snakemake.run(option) == 1
     assert says in snakemake.log
-    assert "Traceback" not in snakemake.log
+    assert 'File "' not in snakemake.log

@@ -54,20 +54,19 @@ def climb(snakemake):
 
 
 COPIES = """
-    rule all:
-        input: expand("{rule}.out", rule=["same", "input", "code", "params", "script"])
-
-    for name in ("same", "input", "code", "params"):
+    for name in ("same", "input", "params"):
         rule:
             name: name
             input: name + ".in"
             output: name + ".out"
             params: word="old" if name == "params" else "", names={"a", "b", "c", "d"}
             resources: mem_mb=300
-            threads: 0
-            shell:
-                "cat {input} >{output}; echo {params.word} %s >>{output}; "
-                % ("old" if name == "code" else "") + NOTE + WAIT
+            shell: "cat {input} >{output}; echo {params.word} >>{output}; " + NOTE + WAIT
+
+    rule code:
+        output: "code.out"
+        resources: mem_mb=300
+        shell: "echo " + "old" + " >{output}; " + NOTE + WAIT
 
     rule script:
         output: "script.out"
@@ -75,38 +74,36 @@ COPIES = """
         script: "script.sh"
 """
 SCRIPT = "echo old >script.out; echo 1 >>script.seen; until [ -e go ]; do sleep 0.2; done"
-RULES = ("same", "input", "code", "params", "script")
 
 
-@pytest.mark.parametrize("meanwhile", ["they run on", "they finish"])
-def test_a_job_that_changed_while_snakemake_was_dead_is_never_adopted(snakemake, meanwhile):
+@pytest.mark.parametrize("meanwhile", ["it runs on", "it finishes"])
+@pytest.mark.parametrize("rule", ["same", "input", "code", "params", "script"])
+def test_a_job_is_adopted_only_if_nothing_changed_while_snakemake_was_dead(
+    snakemake, rule, meanwhile
+):
     snakemake.write(COPIES)
     (snakemake.home / "script.sh").write_text(SCRIPT)
-    for rule in RULES:
-        (snakemake.home / f"{rule}.in").write_text("old" if rule == "input" else "")
-    snakemake.start()
-    for rule in RULES:
-        snakemake.has_seen(rule, 1)
+    (snakemake.home / f"{rule}.in").write_text("old" if rule == "input" else "")
+    snakemake.start(f"{rule}.out")
+    snakemake.has_seen(rule, 1)
     snakemake.kill()
 
     snakemake.write(COPIES.replace('"old"', '"new"'))
     (snakemake.home / "script.sh").write_text(SCRIPT.replace("old", "new"))
     (snakemake.home / "input.in").write_text("new")
-    if meanwhile == "they finish":
+    if meanwhile == "it finishes":
         snakemake.go()
-        wait_for(lambda: len(list(snakemake.home.glob("lifecycle.db.work/*/1/*.result"))) == 5)
-        for rule in RULES:
-            os.utime(snakemake.home / f"{rule}.out")  # as if they had written it last
-    leader = snakemake.restart()
-    if meanwhile == "they run on":
-        for rule in RULES[1:]:
-            snakemake.has_seen(rule, 2)
-        snakemake.go()
+        wait_for(lambda: next(snakemake.home.glob("lifecycle.db.work/*/1/*.result")).stat().st_size)
+        os.utime(snakemake.home / f"{rule}.out")  # as if it had written it last
+    leader = snakemake.restart(f"{rule}.out")
+    output, phases = ("", ["succeeded"]) if rule == "same" else ("new", ["cancelled", "succeeded"])
+    wait_for(lambda: "Its attempts are logged as" in snakemake.log)
+    wait_for(lambda: len(snakemake.seen(rule)) == len(phases))
+    snakemake.go()
     assert leader.wait(400) == 0
-    assert [snakemake.read(f"{rule}.out").strip() for rule in RULES] == ["", *["new"] * 4]
-    assert [len(snakemake.seen(rule)) for rule in RULES] == [1, 2, 2, 2, 2]
-    for rule in RULES[1:]:
-        assert [job.phase for job in snakemake.jobs(rule)] == ["cancelled", "succeeded"]
+    assert snakemake.read(f"{rule}.out").strip() == output
+    assert len(snakemake.seen(rule)) == len(phases)
+    assert [job.phase for job in snakemake.jobs(rule)] == phases
 
 
 def test_an_interrupt_cancels_and_work_that_is_done_again_is_a_new_job(snakemake):
