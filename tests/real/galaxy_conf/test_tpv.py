@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from lifecycle import PolicyError
 from lifecycle.cli.check import check
 from lifecycle.core.units import GIB
+from tests.replay.test_tune import around, trace
 
 DOC = (Path(__file__).parents[3] / "docs/systems/tpv.md").read_text()
 COMPOUNDING = re.search(r"(?s)```yaml\n(.*?)```", DOC)[1]
@@ -181,3 +182,22 @@ def test_a_job_conf_names_the_files_and_where_an_entry_leads(run):
 def test_files_that_cannot_be_followed_are_refused(run, tables, words):
     with pytest.raises(PolicyError, match=words):
         run(*tables)
+
+
+def test_the_entries_that_tune_writes_give_its_ladders(run, cli):
+    sizes = range(100, 6100, 200)
+    trace(
+        ("bwa+mem", 65536, around(4000)),
+        ("sized", 65536, [{"size": size, "peak": 200 + 3 * size} for size in sizes]),
+    )
+    options = ["--limit", "64GiB", "--headroom", "0%", "--json", "--as", "tpv", "-o", "tuned.yml"]
+    tools = json.loads(cli("tune", "trace.tsv", *options, cwd=".").stdout)["tools"]
+    plain = next(tool for tool in tools if tool["tool"] == "bwa+mem")
+    tables = site("1") | {"tools": {"default": {"abstract": True}}}, Path("tuned.yml").read_text()
+
+    def followed(tool):
+        return ladder(run(*tables, options=["--tool", tool, "--input-size", "1GiB"]), tool)
+
+    assert followed("bwa+mem") == [n / GIB for n in (plain["memory_bytes"], *plain["ladder_bytes"])]
+    rungs = followed("sized")
+    assert (3.2 <= rungs[0] < 3.8, rungs[-1], rungs) == (True, 64, sorted(set(rungs)))

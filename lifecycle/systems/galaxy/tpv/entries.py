@@ -34,7 +34,9 @@ def _entry(proposal: Proposal) -> dict[str, object]:
     retries = max(len(plan.ladder) - 1, len(plan.sized.factors) if plan.sized else 0)
     entry: dict[str, object] = {"mem": "".join(f"{line}\n" for line in _memory(proposal))}
     if retries:
-        condition = f"memory_limit_reached and attempt <= {retries}"
+        # TPV fills in the braces. A large input reaches the top of the ladder early.
+        most = f"{{{retries} if mem * 1024 < {plan.ladder[-1] // MIB} else 0}}"
+        condition = f"memory_limit_reached and attempt <= {most if plan.sized else retries}"
         entry["resubmit"] = {"tuned": {"condition": condition, "destination": "tpv_dispatcher"}}
     return entry
 
