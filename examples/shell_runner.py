@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lifecycle import Handler, Journal, Policy, PolicyError, events
+from lifecycle import Handler, Job, Journal, Policy, PolicyError, actions, events
 
 # The tool starts only if this shell is the first to claim the token.
 SCRIPT = """
@@ -16,15 +17,17 @@ ln -s $$ "$0/claim" || exit
 { "$@" >"$0/output" 2>&1; echo $? >"$0/new"; mv "$0/new" "$0/status"; } &
 """
 
+Answer = events.Submitted | events.NotSubmitted
+
 
 class ShellRunner:
-    def __init__(self, work):
+    def __init__(self, work: str | Path) -> None:
         self.work = Path(work).absolute()
 
-    def lacks_room(self, job, action):
+    def lacks_room(self, job: Job, action: actions.Submit) -> str | None:
         return None  # there is always room; having this method ties attempts to this machine
 
-    def submit(self, job, action, token):
+    def submit(self, job: Job, action: actions.Submit, token: str) -> Answer | events.Aborted:
         try:
             env = os.environ | action.destination.resolved(os.environ).env
         except PolicyError as error:
@@ -42,25 +45,27 @@ class ShellRunner:
             )
         return self._settle(action.attempt, token)
 
-    def find(self, job, action):
+    def find(self, job: Job, action: actions.Find) -> Answer:
         return self._settle(action.attempt, action.token)
 
-    def poll(self, watched):
+    def poll(
+        self, watched: Sequence[tuple[Job, actions.Watch]]
+    ) -> Iterator[tuple[str, events.Fact]]:
         for job, action in watched:
-            which = {"attempt": action.attempt, "external_id": action.external_id}
-            status = self.work / action.external_id / "status"
-            if self._is_alive(action.external_id):
-                yield job.id, events.Started(**which)
-            elif status.exists():
-                yield job.id, events.Exited(**which, exit_code=int(status.read_text()))
+            number, id = action.attempt, action.external_id or ""
+            if self._is_alive(id):
+                yield job.id, events.Started(attempt=number, external_id=id)
+            elif (status := self.work / id / "status").exists():
+                code = int(status.read_text())
+                yield job.id, events.Exited(attempt=number, external_id=id, exit_code=code)
             else:  # if the job was being cancelled, the library knows that this is why
-                yield job.id, events.Aborted(**which, message="its shell was killed")
+                yield job.id, events.Aborted(attempt=number, external_id=id, message="killed")
 
-    def kill(self, job, action):
-        if self._is_alive(action.external_id):
+    def kill(self, job: Job, action: actions.Kill) -> None:
+        if action.external_id and self._is_alive(action.external_id):
             os.killpg(int(os.readlink(self.work / action.external_id / "claim")), signal.SIGKILL)
 
-    def _settle(self, attempt, token):
+    def _settle(self, attempt: int, token: str) -> Answer:
         """Claim the token, so that a late shell cannot, or learn that one already has."""
         claim = self.work / token / "claim"
         claim.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +75,7 @@ class ShellRunner:
             return events.NotSubmitted(attempt=attempt, token=token)
         return events.Submitted(attempt=attempt, external_id=token, token=token)
 
-    def _is_alive(self, token):
+    def _is_alive(self, token: str) -> bool:
         with (self.work / token / "lock").open() as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -11,7 +11,16 @@ from lifecycle import actions, events, testing
 from lifecycle.cli.main import cli
 
 HERE = Path(__file__).parent
-NOT_BUILT_BY_USERS = ("Attempt", "Event", "Job", "Journal", "Obligation", "Request", "Runner")
+NOT_BUILT_BY_USERS = (
+    "Attempt",
+    "Event",
+    "Fact",
+    "Job",
+    "Journal",
+    "Obligation",
+    "Request",
+    "Runner",
+)
 JOB = """
     id tool observed policy created phase reason settled attempts destination next_request
     retries_left cleanup_owed due wake_at variables

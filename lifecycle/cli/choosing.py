@@ -20,6 +20,7 @@ from lifecycle.core.errors import LifecycleError, PolicyError, quoted
 from lifecycle.core.filters import Filters
 from lifecycle.core.units import parse_duration
 from lifecycle.core.vocabulary import Cause, Phase
+from lifecycle.systems import offering
 
 Command = Callable[..., None]
 
@@ -169,7 +170,9 @@ format_option = click.option(
     "--format",
     type=_format,
     metavar="NAME",
-    help="What the records are, if that is not recognised: sacct, pbs, galaxy or nextflow.",
+    help="What the records are, if that is not recognised: "
+    + ", ".join(it.format or it.name for it in offering("importer"))
+    + ".",
 )
 
 

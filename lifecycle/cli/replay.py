@@ -147,9 +147,9 @@ def replay(
 ) -> None:
     """Explain one job, or summarise many.
 
-    SOURCE is a store, an export, or the records of Slurm (sacct), PBS, Galaxy or Nextflow: one
-    file or several, gzipped or not, or - for standard input. JOB may be a scheduler's id,
-    or in a store an array's name.
+    SOURCE is a store, an export, or the records of Slurm (sacct), PBS, Grid Engine, HTCondor,
+    Galaxy or Nextflow: one file or several, gzipped or not, or - for standard input. JOB may be a
+    scheduler's id, or in a store an array's name.
 
     \b
     Examples:

@@ -116,7 +116,7 @@ class Job:
         return self.phase in OPEN or bool(alive)
 
     @property
-    def retries_left(self) -> Mapping[Cause, int]:
+    def retries_left(self) -> Mapping[str, int]:
         """Return, for each cause, the retries still granted if every attempt ends by it."""
         placed = self.phase not in UNPLACED
         if (

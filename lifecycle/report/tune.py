@@ -118,11 +118,14 @@ def remarks(tuning: Tuning) -> Iterator[str]:
     else:
         yield "With no headroom, every peak is trusted to be the job's need."
     if tuning.assumed_limit:
-        yield f"The policy sets no limit, so ladders end at {tuning.assumed_limit}. See --limit."
+        yield (
+            f"The policy sets no limit, so the new ladders end at {tuning.assumed_limit}. "
+            "Its other rules may go further. See --limit."
+        )
     if replaced := sum(proposal.override for proposal in tuning.proposals):
         yield (
-            f"The jobs of {counted(replaced, 'tool')} make their own requests, which the policy "
-            "replaces (override = true). --no-override leaves them."
+            f"For {counted(replaced, 'tool')}, the policy replaces the jobs' own requests "
+            "(override = true). --no-override turns that off."
         )
     if first := tuning.destinations_first:
         yield f"The OOM rules of {_some(first)} are tried before any tool's ladder."

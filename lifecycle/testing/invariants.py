@@ -59,14 +59,14 @@ def honest_budget(history: History) -> None:
         for cause, promised in job.retries_left.items():
             if cause is Cause.STAGING and not job.files.outputs:
                 continue
-            if (granted := retries_granted(job, cause)) is not None:
+            if (granted := retries_granted(job, Cause(cause))) is not None:
                 honest = granted <= promised if _needs_evidence(job) else granted == promised
                 require(honest, job, f"{promised} retries promised after {cause}, {granted} given")
 
 
 def _promises_are_kept(history: History) -> None:
     """Hold each promise to what really followed, which covers the mappers' answers too."""
-    left: dict[Cause, int] = {}
+    left: dict[str, int] = {}
     for _, event, job, *_ in moments(history):
         if isinstance(event, e.PolicyChanged | e.Reopened) or job.standing.by_host:
             left = {}

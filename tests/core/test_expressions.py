@@ -77,7 +77,7 @@ def test_a_template_has_up_to_100_expressions_and_knows_their_names():
 def test_a_template_that_cannot_work_says_why():
     assert refusal(check_template, "{signal + exit_code}") == (
         '"signal + exit_code" uses exit_code, which is not known when a job is placed. Choose from '
-        "attempt, retry, tool, destination, memory_mib, walltime_minutes, cores, gpus."
+        "attempt, retry, tool, destination, memory_mib, walltime_minutes, cores, gpus, input_mib."
     )
     assert refusal(render, "{None}", {}) == '"{None}" has no value: it gives None.'
     assert refusal(render, "{chr(0)}", {}) == (

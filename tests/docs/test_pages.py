@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,3 +48,14 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page for page in PAGES[2:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_python_examples_pass_strict_type_checking(tmp_path):
+    for number, page in enumerate(PAGES):
+        code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", page.read_text()))
+        if "from lifecycle import" in code:
+            (tmp_path / f"{page.stem.lower()}_{number}.py").write_text(code)
+    files = [*tmp_path.glob("*.py"), ROOT / "examples/shell_runner.py"]
+    command = [sys.executable, "-m", "mypy", "--strict", *files]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, len(files) > 4) == (0, True), done.stdout

@@ -126,7 +126,8 @@ def test_a_handler_in_a_thread_goes_on_after_the_main_thread_has_returned(sh):
 def test_what_a_handler_makes_belongs_to_the_stores_owner(sh):
     sh("lifecycle submit --job a -- echo ran")
     owner = os.geteuid() or 65534  # only root can make files that lock another user out
-    os.chown(sh.folder / "lifecycle.db", owner, -1)
+    for path in sh.folder.rglob("*"):
+        os.chown(path, owner, -1)
     sh("lifecycle handler --until-idle")
     made = [path for path in sh.folder.rglob("*") if not path.is_symlink()]
     assert {path.name for path in made} >= {"stdout", ".lock"}

@@ -49,7 +49,7 @@ def test_the_cached_job_equals_the_fold_whoever_appended(history, data):
     for cut in sorted(cuts):
         after = fold(history[:cut])
         writer.commit(
-            writer.prepare(before, after, history[before.seq if before else 0 : cut]), after
+            [writer.prepare(before, after, history[before.seq if before else 0 : cut])], [after]
         )
         assert reader.get(after.id) == after
         assert [job.id for job in reader.unsettled()] == ([] if after.settled else [after.id])

@@ -102,14 +102,16 @@ class ReadWrite(Access):
                 raise
 
     def read(self, work: Work[T]) -> T:
-        with self._reading:
-            self._identity.check()
-            try:
+        try:
+            with self._reading:
+                self._identity.check()
                 if self._reader is None:
                     self._reader = self._connect()
                 return work(self._reader)
-            except file.FAILURES as error:
-                raise file.explain(self.name, self.path, error) from error
+        except file.FAILURES as error:
+            if file.code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self.write(lambda _: None)  # only a writer can tell that the file was overwritten
+            raise file.explain(self.name, self.path, error) from error
 
     def write(self, work: Work[T]) -> T:
         with self._writing:

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from lifecycle import Journal, Policy
+from lifecycle import Cause, Journal, Policy, Result
 from lifecycle.admin.verify import Verification
 from lifecycle.testing import INVARIANTS, honest_budget
 from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_fates
@@ -51,10 +51,25 @@ def handlers(postgres_url, tmp_path, journal, cluster):
         process.wait()
 
 
+def hundred_cases(name, chance):
+    """Two throttled arrays, the second in step behind the first; a merge; and 79 lone jobs."""
+    first, second = f"{name}a", f"{name}b"
+    for index in range(10):
+        task = {"index": index, "throttle": 3}
+        fates = [*[Cause.OOM] * chance.randrange(3), Result.SUCCEEDED]
+        yield Case(f"{first}_{index}", fates, False, task | {"array": first})
+        order = task | {"array": second, "after": [f"{first}_{index}"]}
+        yield Case(f"{second}_{index}", draw_fates(chance), False, order)
+    yield Case(name, draw_fates(chance), False, {"after": [first], "after_any": [second]})
+    yield from (Case(f"{name}-{number}", draw_fates(chance), False) for number in range(79))
+
+
 @pytest.fixture
 def judge():
     judge, chance = Judge(), random.Random(0)
-    judge.cases = {str(n): Case(str(n), draw_fates(chance), has_files=False) for n in range(JOBS)}
+    for number in range(JOBS // 100):
+        for case in hundred_cases(str(number), chance):
+            judge.expect(case)
     return judge
 
 
@@ -67,8 +82,8 @@ def cluster(tmp_path, judge):
 def journal(postgres_url, judge):
     policy = Policy(**POLICY)
     with Journal.open(postgres_url) as opened:
-        for job_id in judge.cases:
-            opened.create(job_id, policy, command=["tool"], destination="cluster")
+        details = {"command": ["tool"], "destination": "cluster"}
+        opened.create_many(policy, {id: details | case.order for id, case in judge.cases.items()})
         yield opened
 
 
