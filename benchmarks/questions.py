@@ -100,7 +100,8 @@ def importing(run: Comparison) -> Iterator[Row]:
         store = f"{run.folder}/{run.fresh_jobs()[0]}.db"
         if side == "ours":
             return seconds(ours("import", "--store", store, str(records)), f"{jobs:,} jobs")
-        return seconds([sys.executable, "-m", "slurm2sql", store, "--csv-input", str(table)])
+        options = ["--update", "--csv-input", str(table)]  # or a requeued job's id is an error
+        return seconds([sys.executable, "-m", "slurm2sql", store, *options])
 
     samples = run.in_turns(dict.fromkeys(("ours", "slurm2sql"), ""), measure)
     yield Row(f"import of {len(rows):,} rows of sacct", "s", samples, at_least=2)

@@ -1,6 +1,6 @@
 """Putting others' records into a store, as often as one likes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 from attrs import Factory, define
@@ -47,11 +47,11 @@ def store_records(logs: Logs, records: Iterable[Found]) -> Stored:
     """Append what the store lacks of each job."""
     stored, records = Stored(), iter(records)
     used: set[str] = set()  # two jobs of one reading never go to one log
-    while batch := list(islice(records, _BATCH_JOBS)):
+    while batch := [(found, _ids_for(found)) for found in islice(records, _BATCH_JOBS)]:
         while True:
-            plan = _Plan(logs, used)
-            for found in batch:
-                plan.add(found)
+            plan = _Plan(logs, used, logs.store.existing([id for _, ids in batch for id in ids]))
+            for found, ids in batch:
+                plan.add(found, *ids)
             try:
                 if plan.appends:
                     logs.store.append(*plan.appends)
@@ -63,20 +63,25 @@ def store_records(logs: Logs, records: Iterable[Found]) -> Stored:
     return stored
 
 
+def _ids_for(found: Found) -> tuple[str, str]:
+    """Return the job's own id, and the one that it takes if another job has that."""
+    own = job_id(found.history.id)
+    return own, qualified_id(found.history, found.format) if found.id == own else found.id
+
+
 class _Plan:
-    def __init__(self, logs: Logs, used: set[str]) -> None:
+    def __init__(self, logs: Logs, used: set[str], existing: Collection[str]) -> None:
+        self._existing = existing
         self._logs = logs
         self._used = used
         self.ids: set[str] = set()
         self.appends: list[Append] = []
         self.stored = Stored()
 
-    def add(self, found: Found) -> None:
+    def add(self, found: Found, own: str, qualified: str) -> None:
         history, _, format = found
-        own = job_id(history.id)
-        qualified = qualified_id(history, format) if found.id == own else found.id
         ids = [id for id in (own, qualified) if id not in self.ids and id not in self._used]
-        rows = {id: self._logs.store.read(id) for id in ids}
+        rows = {id: self._logs.store.read(id) if id in self._existing else () for id in ids}
         fits = [fit for id in ids if rows[id] and (fit := self._fit(id, rows[id], found))]
         if fits:
             self._extend(*min(fits, key=lambda fit: fit[1].too_early + len(fit[1].entries)))

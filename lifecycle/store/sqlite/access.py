@@ -186,6 +186,8 @@ class ReadWrite(Access):
     def _configure(self, connection: sqlite3.Connection) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
+        # With triggers, each statement keeps a journal of its own, which would spill to a file.
+        connection.execute("PRAGMA temp_store = MEMORY")
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}").fetchall()
         if self._rollback:
             connection.execute("PRAGMA journal_mode = TRUNCATE").fetchall()
