@@ -46,8 +46,7 @@ class StandIn:
         script = self.directory / "script"
         script.chmod(0o700)
         env = self.variables("exported") | {"SLURM_JOB_ID": str(slurm_id), "SLURMD_NODENAME": "n1"}
-        flags = dict(word.partition("=")[::2] for word in self.arguments("sbatch"))
-        env |= {"SLURM_JOB_NAME": flags["--job-name"], **variables}
+        env |= variables
         return subprocess.Popen(
             [script], env=env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )

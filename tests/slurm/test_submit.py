@@ -118,7 +118,7 @@ def test_export_limits_what_is_inherited(site, monkeypatch):
     others = {
         name: value for name, value in exported.items() if not re.search("LIFECY|RLIMIT", name)
     }
-    assert others == {"KEPT": "1", "NEW": "2", "OWN": "3"}
+    assert others == {"KEPT": "1", "NEW": "2", "OWN": "3", "SLURM_JOB_NAME": "job"}
     assert {"--export=ALL", "--get-user-env"} < set(site.slurm.arguments("sbatch"))
 
 

@@ -27,7 +27,7 @@ from lifecycle.core.events import (
     Unrecognized,
 )
 from lifecycle.core.job import Job
-from lifecycle.core.vocabulary import Cause, Result
+from lifecycle.core.vocabulary import Cause, Phase, Result
 from lifecycle.runners.attempt_files import AttemptFiles
 from lifecycle.runners.batch import wrapper
 from lifecycle.runners.batch.cluster import Cluster, Gone, Listed
@@ -85,10 +85,12 @@ class Watcher:
         for it in gone:
             record = records.get((it.id, it.token)) if records else None
             overdue = now - self._gone_since[it.token] >= LAG_SECONDS
-            if not (records is None or overdue or (record and record.is_complete)):
-                continue
             try:
-                if fact := _ending(self._cluster, it, record, give_up=overdue and answered):
+                if not (record or it.listed) and _cancelled_unstarted(it):
+                    yield it.files.job.id, Stopped(attempt=it.files.attempt, external_id=it.id)
+                elif (records is None or overdue or (record and record.is_complete)) and (
+                    fact := _ending(self._cluster, it, record, give_up=overdue and answered)
+                ):
                     it.files.withdraw(it.token)  # a controller that crashes can bring a job back
                     if wrapper.ran_in_scratch(it.files):
                         fact = evolve(fact, message=it.files.with_directory_note(fact.message))
@@ -99,6 +101,11 @@ class Watcher:
 
 def tokens_of(attempt: Attempt) -> list[str]:
     return [token for token in (attempt.token, *attempt.withdrawn) if token]
+
+
+def _cancelled_unstarted(gone: Gone) -> bool:
+    """The accounts may never tell of such a job, and have nothing to add."""
+    return gone.files.job.phase is Phase.CANCELLING and not gone.files.withdraw(gone.token)
 
 
 def _twins(job: Job, attempt: Attempt, sent: Sequence[Listed]) -> Iterator[Submitted]:

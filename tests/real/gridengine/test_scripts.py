@@ -17,7 +17,7 @@ def test_the_pages_examples_work(user):
     assert "h_rt=120,h_vmem=100M -pe smp 2" in user.shell("qacct -j 'align.*'")
     policy = load_policy(user.home / "policy.toml")
     assert [it.id for it in policy.destinations] == ["short.q", "long.q", "many-slots"]
-    assert "no error" in user.shell("lifecycle check policy.toml").lower()
+    assert " 0 errors" in user.shell("lifecycle check policy.toml")
 
 
 def test_memory_grows_for_each_slot_under_the_sites_name_for_it(user):

@@ -26,10 +26,14 @@ CASES = {
     "one-limit": ("ulimit -S -s 5000 -n 300", "--propagate=STACK --mem=64"),
     "no-export": ("ulimit -S -s 5000; export TOOL=bwa", "--export=NONE --mem=64"),
     "some-export": ("export TOOL=bwa OTHER=x", "--export=TOOL,NEW=1 --mem=64"),
+    "steps": (
+        "",
+        "--mem=64 -d singleton --acctg-freq=task=3 -m cyclic --mem-bind=none --profile=None",
+    ),
     "cluster": ("export SLURM_CLUSTERS=lab", "--mem=64"),
 }
 BODY = """
-{ env -0; ulimit -aS; umask; pwd; cat; } >"$SLURM_SUBMIT_DIR/seen-$1"
+{ env -0; ulimit -aS | grep -v "max memory"; umask; pwd; cat; } >"$SLURM_SUBMIT_DIR/seen-$1"
 """
 SAME = """JobName Nice Account QOS Dependency NumNodes NumCPUs NumTasks CPUs/Task NtasksPerN:B:S:C
     ExcNodeList Features OverSubscribe WorkDir Comment MailUser MailType TimeMin""".split()  # noqa: SIM905

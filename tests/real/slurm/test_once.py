@@ -137,7 +137,8 @@ def test_jobs_end_while_slurmdbd_is_down(log_in):
 def test_a_handler_killed_after_it_sent_an_array_adopts_every_task(log_in, accounting):
     user = log_in(accounting=accounting)
     user.submit("job", "true", "--array", "1-5", "--memory", "64MiB")
-    assert user.start_handler(env=with_sbatch(user, f"{SBATCH} --hold; {KILL_THE_HANDLER}")).wait()
+    held = SBATCH.replace('"$@"', '--hold "$@"')
+    assert user.start_handler(env=with_sbatch(user, f"{held}; {KILL_THE_HANDLER}")).wait()
     user.start_handler()
     for n in range(1, 6):
         found = user.when(f"job_{n}", lambda job: job.attempts[0].external_id)
@@ -152,6 +153,7 @@ def test_a_handler_killed_after_it_sent_an_array_adopts_every_task(log_in, accou
 
 def test_an_array_above_a_submit_limit_goes_in_parts(log_in):
     user = log_in(conf=["AccountingStorageEnforce=limits"])
+    user.shell("sbatch -W --wrap true")  # or the controller shows no limits of this user
     user.shell("sacctmgr -i modify qos normal set MaxSubmitJobsPerUser=5")
     wait_for(lambda: "MaxSubmitJobsPU=5(" in user.shell("scontrol show assoc_mgr flags=qos"))
     user.submit("job", "true", "--array", "1-12", "--memory", "64MiB")

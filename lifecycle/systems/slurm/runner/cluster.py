@@ -43,6 +43,7 @@ class SlurmCluster:
     def __init__(self, name: str) -> None:
         self._slurm = Commands(name)
         self.task_tokens: dict[str, str] = {}  # of the attempts in Slurm arrays, by their labels
+        self._known_arrays: set[str] = set()  # as of the last poll
         self._last_found: dict[str, str] = {}
         self._max_array_size: int | None = None
         self._groups: tuple[float, list[nodes.Group]] | None = None
@@ -92,20 +93,29 @@ class SlurmCluster:
 
     def queue(self, id: str | None = None) -> list[Listed]:
         try:
-            return self._listed(*([f"--jobs={id}"] if id and _ID.fullmatch(id) else []))
+            listed = self._listed(*([f"--jobs={id}"] if id and _ID.fullmatch(id) else []))
         except CommandError as error:
             if id and "Invalid job id" in error.words:
                 return []
             raise
+        self._known_arrays = {it.id.partition("_")[0] for it in listed if it.token}
+        return listed
 
     def accounts(self, ids: Collection[str]) -> dict[tuple[str, str], Record] | None:
         # Tasks that never started share a row, which only their array's id finds.
         whole = dict.fromkeys(found[1] for found in map(_ID.fullmatch, ids) if found)
-        return self._records(f"--jobs={','.join(whole)}") if whole else None
+        records = self._records(f"--jobs={','.join(whole)}") if whole else None
+        self._known_arrays |= {id.partition("_")[0] for id, token in records or () if token}
+        return records
 
     def ending(self, gone: Gone, record: Record | None, **known: Any) -> Ending | None:
         plain_id = ("_" in gone.id and own_id(gone.files, gone.token)) or gone.id
         found = _ending(gone, record, known | {"external_id": plain_id})
+        array, is_task, _ = gone.id.partition("_")
+        # Slurm keeps no record of tasks that scancel takes out of a waiting array.
+        vanished = not (found or record or gone.listed) and is_task and array in self._known_arrays
+        if vanished and not gone.files.withdraw(gone.token):
+            return Stopped(message="it was taken out of its waiting array", inferred=True, **known)
         return found and evolve(found, external_id=known["external_id"])
 
     def cancel(self, *ids: str) -> None:

@@ -7,6 +7,18 @@ from lifecycle.runners.environment import Environment, own_limits
 
 _FINDS_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")  # a quoted value may hold commas
+_SET_BY_FLAGS = {
+    "job-name": "SLURM_JOB_NAME",
+    "dependency": "SLURM_JOB_DEPENDENCY",
+    "acctg-freq": "SLURM_ACCTG_FREQ",
+    "profile": "SLURM_PROFILE",
+}
+
+
+def of_flags(flags: Mapping[str, str]) -> dict[str, str]:
+    """Return what sbatch adds to its own environment, for the job and its calls of srun."""
+    env = {name: flags[flag] for flag, name in _SET_BY_FLAGS.items() if flag in flags}
+    return env | ({"SLURM_OPEN_MODE": flags["open-mode"][:1]} if "open-mode" in flags else {})
 
 
 def exports_all(export: str) -> bool:

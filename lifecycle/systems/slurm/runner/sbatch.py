@@ -63,7 +63,9 @@ class Submission:
         if not exports.exports_all(export):
             flags["get-user-env"] = ""  # as any other --export implies
         attempts = files.environment(submitters | own)
-        env = exports.exported(export, own | submitters) | attempts
+        beneath = {name: value for name, value in own.items() if name != "SLURM_CLUSTERS"}
+        env = exports.exported(export, beneath | submitters) | attempts
+        env |= exports.of_flags(asked | {"job-name": flags["job-name"]})
         if "get-user-env" not in asked:
             env |= exports.limits(asked.get("propagate"), saved)
         key, in_script = files.directory.parent.name, {}
