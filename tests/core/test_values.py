@@ -13,6 +13,7 @@ from lifecycle.core import values as v
 from lifecycle.core.errors import DamagedLog, quoted, suggestion
 from lifecycle.core.request import node_kind
 from lifecycle.core.wording import counted
+from lifecycle.store.memory import MemoryStore
 from tests.core.story import refusal
 
 NO_COUNT = "is not a count. Write a whole number, like 3."
@@ -108,18 +109,18 @@ WAYS_IN = {
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_nothing_done_to_one_jobs_params_reaches_another(way, tmp_path):
+def test_nothing_done_to_one_jobs_params_reaches_another(way):
     written = copy.deepcopy(NESTED)
     policy = Policy(destinations={"d": {"params": written}})
     WAYS_IN[way](written).append("by the policy's author")
+    store = MemoryStore()
     for id in "ab":  # the second journal decodes what the first has written
-        with Journal.open(tmp_path / "jobs.db") as journal:
-            journal.create(id, policy, params=NESTED)
-            for job in (journal.map(id), journal.get("a")):
-                for owner in (job.destination, job.next_request, *job.policy.destinations):
-                    WAYS_IN[way](owner.params).append("by a runner")
-    with Journal.open(tmp_path / "jobs.db") as journal:
-        jobs = [journal.get(id) for id in "ab"]
+        journal = Journal(store)
+        journal.create(id, policy, params=NESTED)
+        for job in (journal.map(id), journal.get("a")):
+            for owner in (job.destination, job.next_request, *job.policy.destinations):
+                WAYS_IN[way](owner.params).append("by a runner")
+    jobs = [Journal(store).get(id) for id in "ab"]
     assert [job.destination.params for job in jobs] == [NESTED, NESTED]
     assert [job.next_request.params for job in jobs] == [NESTED, NESTED]
     assert policy.destinations[0].params == NESTED
