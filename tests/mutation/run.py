@@ -118,7 +118,8 @@ def test_modules():
 
 class Trial:
     def __init__(self):
-        self.on_import = lines_run_by(import_module, "lifecycle")
+        modules = ["lifecycle", *(f"lifecycle.core.{path.stem}" for path in CORE.glob("[!_]*.py"))]
+        self.on_import = lines_run_by(list, map(import_module, modules))
         test_modules()
         self.seconds = {}
         self.reaching = defaultdict(set)  # by file and line, the tests that run it
@@ -159,10 +160,13 @@ class Trial:
 
     def _swapped(self, mutant, code, tests):
         """Give the one function its mutated code, which is far quicker than importing again."""
+        own = code
         for name in mutant.function.split("."):
-            [code] = [c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name]
+            [own] = [c for c in own.co_consts if isinstance(c, CodeType) and c.co_name == name]
         for function in self.functions[str(mutant.path), mutant.function]:
-            function.__code__ = code
+            if function.__code__.co_freevars != own.co_freevars:  # it has lost its super()
+                return self._imported(mutant, code, tests)
+            function.__code__ = own
         return first_failure(tests)
 
     def _imported(self, mutant, code, tests):
