@@ -31,7 +31,7 @@ _MAX_SUGGESTED = 200
 _SLOW_TO_FOLD = 10_000  # jobs
 
 
-class Source(Protocol):
+class JobSource(Protocol):
     """A file may be read once: by ``logs``, ``rows`` or ``find``. A store, any number of times."""
 
     name: str
@@ -79,7 +79,7 @@ def holds_records(word: str, format: str | None = None) -> bool:
 @contextmanager
 def open_source(
     *sources: str, format: str | None = None, progress: "Progress | None" = None
-) -> Iterator[Source]:
+) -> Iterator[JobSource]:
     """Open a store, an export, or files of records, told apart by content. Nothing is changed."""
     with ExitStack() as opened:
         if len(sources) == 1 and not format and is_store(sources[0]):
@@ -100,7 +100,7 @@ def open_source(
         yield _Exports(exports, progress) if exports else _Records(inputs, format, progress)
 
 
-class StoreSource(Source):
+class StoreSource(JobSource):
     def __init__(self, store: Store, progress: "Progress | None" = None) -> None:
         self.name = store.name
         self.now: datetime | None = datetime.now(UTC)
@@ -156,7 +156,7 @@ class StoreSource(Source):
         return remarks
 
 
-class _Exports(Source):
+class _Exports(JobSource):
     now: datetime | None = None
 
     def __init__(self, inputs: Sequence["Input"], progress: "Progress | None") -> None:
@@ -176,7 +176,7 @@ class _Exports(Source):
         return []
 
 
-class _Records(Source):
+class _Records(JobSource):
     now: datetime | None = None
 
     def __init__(

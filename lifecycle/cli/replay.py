@@ -14,7 +14,7 @@ from typing import TextIO, TypeVar
 import click
 from attrs import evolve, frozen
 
-from lifecycle.admin.sources import Source, StoreSource, is_store, open_source
+from lifecycle.admin.sources import JobSource, StoreSource, is_store, open_source
 from lifecycle.analysis.efficiency import DEFAULT_HEADROOM
 from lifecycle.analysis.explain import as_of
 from lifecycle.analysis.names import Names
@@ -274,7 +274,7 @@ def _job_at(log: Log, at: SeqOrTime | None) -> Log:
     return then
 
 
-def _chosen(source: Source, at: SeqOrTime | None, filters: Filters) -> Iterable[Log]:
+def _chosen(source: JobSource, at: SeqOrTime | None, filters: Filters) -> Iterable[Log]:
     if at is None:
         return source.logs(filters)
     logs = filter(None, (as_of(log, at) for log in source.logs()))
@@ -332,7 +332,7 @@ def _utf8_stdout() -> TextIO:
 
 
 def _show_summary(
-    summary: Summary, found: bool, source: Source, filters: Filters, output: _OutputOptions
+    summary: Summary, found: bool, source: JobSource, filters: Filters, output: _OutputOptions
 ) -> None:
     if output.as_json and output.is_of_summary:
         sys.stdout.write(json_line(summary_to_json(summary, output.top)))

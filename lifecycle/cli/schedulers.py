@@ -19,7 +19,9 @@ def flags(help: str) -> Callable[[Command], Command]:
     """Give the command a *scheduler*: the system whose flag was given, or None."""
 
     def choose(ctx: click.Context, flag: click.Parameter, given: Any) -> None:
-        ctx.params.setdefault("scheduler", None)
+        chosen = ctx.params.setdefault("scheduler", None)
+        if given and chosen:
+            raise click.UsageError(f"Give --{chosen.name} or --{flag.name}, and not both.")
         if given:
             ctx.params["scheduler"] = next(system for system in ALL if system.name == flag.name)
 

@@ -185,7 +185,7 @@ def _lists_rejoined(cells: list[str]) -> list[str]:
     return [",".join(group) for group in groups]
 
 
-class Columns:
+class FixedWidthColumns:
     """Columns under a ruler. sacct counts their widths in bytes, and an editor in characters."""
 
     def __init__(self, ruler: str) -> None:
@@ -215,7 +215,7 @@ def _cell(raw: bytes) -> str:
     return raw.decode(errors="ignore").replace("\0", UNDECODED).strip()
 
 
-class Table:
+class TableReader:
     """Hands each row of a file to the reader that *bind* makes for its header's names.
 
     A file may have several headers, as when the output of several commands was joined.
@@ -235,7 +235,7 @@ class Table:
         reader = self._bind(header.names)
         sparing = _sparing(header.names, reader, self._remarks)
         if header.ruler:
-            self._read = partial(Columns(header.ruler).read, reader, sparing)
+            self._read = partial(FixedWidthColumns(header.ruler).read, reader, sparing)
         else:
             self._read = _Delimited(header, self._vocabulary, reader, sparing).read
 
@@ -293,7 +293,7 @@ class Table:
 
     def _begin_fixed(self, ruler: str) -> None:
         with suppress(NotUnderstood):
-            names = [_name(cell) for cell in Columns(ruler).cells(self._header_line)]
+            names = [_name(cell) for cell in FixedWidthColumns(ruler).cells(self._header_line)]
             self.begin(Header(names, " ", ruler=ruler))
 
 

@@ -15,7 +15,7 @@ _BINS = 80
 _TICKS = 6
 
 
-class Chart(NamedTuple):
+class PeakChart(NamedTuple):
     """Places are percentages along a logarithmic axis of memory."""
 
     ticks: list[tuple[float, str]]
@@ -32,7 +32,7 @@ def tuning_page(tuning: Tuning, source: str, remarks: Sequence[str] = ()) -> str
     )
 
 
-def _chart(proposal: Proposal) -> Chart:
+def _chart(proposal: Proposal) -> PeakChart:
     peaks, asked, ladder = proposal.peaks, proposal.usual_request, proposal.plan.ladder
     shown = [*peaks[:1], *peaks[-1:], *ladder[:3], *([asked] if asked else [])]
     low, high = math.floor(math.log2(min(shown)) - 0.2), math.ceil(math.log2(max(shown)) + 0.2)
@@ -42,7 +42,7 @@ def _chart(proposal: Proposal) -> Chart:
 
     bins = Counter(int(place(peak) * _BINS / 100) for peak in peaks)
     powers = range(max(low, 17), high, math.ceil((high - low) / _TICKS))
-    return Chart(
+    return PeakChart(
         [(place(2**power), show_size(2**power)) for power in powers],
         [(100 * at / _BINS, round(100 * n / max(bins.values()))) for at, n in sorted(bins.items())],
         place(asked) if asked else None,

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 from lifecycle.analysis.what_if import Comparison, Totals
-from lifecycle.analysis.what_if.costs import ANY, Cost, Range
+from lifecycle.analysis.what_if.costs import ANY, Bounds, Cost
 from lifecycle.analysis.what_if.rerun import Course
 from lifecycle.analysis.what_if.totals import change_of
 from lifecycle.core.units import show
@@ -60,7 +60,7 @@ def _ranges(cost: Cost) -> Json:
 
 def show_totals(totals: Totals, out: Terminal, *, may_name_policy: bool) -> None:
     changes = totals.changes
-    saved, lost = (Range(changes[c], changes[c] + changes[f"maybe_{c}"]) for c in _CHANGES[:2])
+    saved, lost = (Bounds(changes[c], changes[c] + changes[f"maybe_{c}"]) for c in _CHANGES[:2])
     out.say(
         f"Of {counted(totals.jobs, 'job')}, this policy would have saved {_range(saved)} "
         f"and lost {_range(lost)}.",
@@ -143,7 +143,7 @@ def _story(course: Course) -> str:
     return ", then ".join(steps)
 
 
-def _range(amounts: Range) -> str:
+def _range(amounts: Bounds) -> str:
     if amounts == ANY:
         return "not known"
     least, most = (f"{n:,}" if type(n) is int else n != inf and show_amount(n) for n in amounts)

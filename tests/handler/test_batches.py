@@ -84,6 +84,7 @@ def test_a_bad_range_is_refused(text):
         ("--job b --after-each a -- true", "Give --array"),
         ("--job a --array 1-3 -- false", 'job "a_1" already exists'),
         ("--array 1-10001 -- true", "above the limit of 10,000 tasks"),
+        ("--slurm --gridengine -- true", "and not both"),
         ("--from absent", "absent: cannot be read"),
         ("--from /dev/null", "has no lines"),
     ],

@@ -21,7 +21,7 @@ from lifecycle.core.order import held_back
 from lifecycle.handler.rounds import Rounds
 from lifecycle.handler.steps import Steps
 from lifecycle.testing import simulate
-from lifecycle.testing.simulation.schedulers import Cluster
+from lifecycle.testing.simulation.schedulers import FakeCluster
 
 SEEDS = int(os.environ.get("SEEDS", 6))
 FAULTS = [
@@ -86,8 +86,8 @@ def release_at_once(self, held, action, submit=Steps._submit):
 
 
 SABOTAGE = [
-    (Cluster, "find", find_without_claiming, "ran twice|began while|while it ran"),
-    (Cluster, "release", release_in_name_only, "left its scratch"),
+    (FakeCluster, "find", find_without_claiming, "ran twice|began while|while it ran"),
+    (FakeCluster, "release", release_in_name_only, "left its scratch"),
     (Journal, "create_many", create_and_hope, "is lost|has no job"),
     (Steps, "_acquire", lambda *_: None, "left its scratch"),
     (Steps, "_submit", release_at_once, "cleaned up while it ran"),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lifecycle.analysis.tune.ladders import FIRST_FIT, up_to
 from lifecycle.analysis.tune.plans import FEW_JOBS, MIN_SIZES, Plan, Terms, fit, score
-from lifecycle.analysis.tune.samples import Doubt, Evidence, Sample, with_needs
+from lifecycle.analysis.tune.samples import Doubt, EstimatedNeeds, Sample, with_needs
 from lifecycle.core.units import GIB, MIB, Size
 
 _WORTH_A_CHANGE = 0.1  # the share of the reserved GiB-hours that a change must save
@@ -101,7 +101,7 @@ def usual_request(samples: Sequence[Sample]) -> int | None:
     return counts.most_common(1)[0][0] if counts else None
 
 
-def choose(evidence: Evidence, terms: Terms) -> Choice:
+def choose(evidence: EstimatedNeeds, terms: Terms) -> Choice:
     """Fit without the latest jobs to learn what a change is worth, and then fit to them all."""
     samples = evidence.samples
     cut = int(len(samples) * FIRST_FIT)

@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     need: float = 0
 
 
-class Evidence(NamedTuple):
+class EstimatedNeeds(NamedTuple):
     samples: list[Sample]  # each with its need
     headroom: float
     doubts: Counter[Doubt]
@@ -80,7 +80,7 @@ def _hours(seconds: float | None) -> float:
     return max((seconds or 0) / 3_600, _LEAST_HOURS)
 
 
-def with_needs(samples: Sequence[Sample], headroom: float) -> Evidence:
+def with_needs(samples: Sequence[Sample], headroom: float) -> EstimatedNeeds:
     """Estimate the needs of one tool's jobs. With no *headroom*, every peak is trusted."""
     doubts: Counter[Doubt] = Counter()
     if headroom:
@@ -105,4 +105,4 @@ def with_needs(samples: Sequence[Sample], headroom: float) -> Evidence:
         if enough and (peak or 0) <= enough:
             need = min(need, enough)
         estimated.append(sample._replace(need=max(need, sample.killed_at + 1)))
-    return Evidence(estimated, headroom, doubts)
+    return EstimatedNeeds(estimated, headroom, doubts)

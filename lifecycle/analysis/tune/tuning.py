@@ -14,7 +14,7 @@ from lifecycle.analysis.tune.entries import widest_first, with_proposals
 from lifecycle.analysis.tune.plans import Terms
 from lifecycle.analysis.tune.proposals import HeldOut, Proposal, Walltime, choose, usual_request
 from lifecycle.analysis.tune.samples import (
-    Evidence,
+    EstimatedNeeds,
     Sample,
     sample_of,
     with_needs,
@@ -150,7 +150,9 @@ def _rank(proposal: Proposal) -> tuple[bool, float, float]:
     return saved is None, -(saved or 0), -sum(s.need * s.hours for s in proposal.samples)
 
 
-def _propose(base: Policy, tool: _Tool, names: Names, evidence: Evidence, terms: Terms) -> Proposal:
+def _propose(
+    base: Policy, tool: _Tool, names: Names, evidence: EstimatedNeeds, terms: Terms
+) -> Proposal:
     plan, kept, held_out = choose(evidence, terms)
     walltime = _walltime(base, tool, terms)
     request = base.request_for(tool.id)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from lifecycle.analysis.what_if.costs import Range
+from lifecycle.analysis.what_if.costs import Bounds
 from lifecycle.core import events as e
 from lifecycle.core.request import Resources
 from lifecycle.core.vocabulary import Cause, Outcome, Result
@@ -19,18 +19,18 @@ class Trial(NamedTuple):
 
     given: Resources
     outcome: Outcome
-    seconds: Range
+    seconds: Bounds
     ending: e.Ending
 
     @property
     def finished(self) -> bool:
         return self.outcome not in (Cause.OOM, Cause.WALLTIME)
 
-    def seconds_with(self, cores: int | None) -> Range:
+    def seconds_with(self, cores: int | None) -> Bounds:
         ratio = self.given.cores / cores if self.given.cores and cores else 1
         limit = _limit(self.given)
         least, most = min(self.seconds.least, limit), min(self.seconds.most, limit)
-        return Range(least * min(ratio, 1), most * max(ratio, 1))
+        return Bounds(least * min(ratio, 1), most * max(ratio, 1))
 
 
 _UNSEEN_ENDS = [e.Exited(attempt=1, exit_code=0), e.Exited(attempt=1, exit_code=1)]
@@ -58,12 +58,12 @@ def possible_ends(
         may_time_out |= limit < until_oom.most
         if until_oom.least < limit or until_oom.most <= limit:
             ending = ooms[-1].ending if ooms else e.OutOfMemory(attempt=1)
-            seconds = Range(until_oom.least, min(until_oom.most, limit))
+            seconds = Bounds(until_oom.least, min(until_oom.most, limit))
             yield Trial(given, Cause.OOM, seconds, ending)
     if may_time_out and limit < inf:
-        yield Trial(given, Cause.WALLTIME, Range.exactly(limit), e.WalltimeExceeded(attempt=1))
+        yield Trial(given, Cause.WALLTIME, Bounds.exactly(limit), e.WalltimeExceeded(attempt=1))
     if may_have_memory and (limit >= run.most or (limit >= run.least and limit > timed_out)):
-        seconds = Range(run.least, min(run.most, limit))
+        seconds = Bounds(run.least, min(run.most, limit))
         ends = {t.outcome: t.ending for t in finishes} or {end.outcome: end for end in _UNSEEN_ENDS}
         yield from (Trial(given, outcome, seconds, ending) for outcome, ending in ends.items())
 
@@ -91,14 +91,14 @@ def _memory_verdicts(
     return failed or not sufficed, sufficed or not (failed or below_peak)
 
 
-def _run_time(trials: Sequence[Trial], given: Resources) -> Range:
+def _run_time(trials: Sequence[Trial], given: Resources) -> Bounds:
     finishes = [trial.seconds_with(given.cores) for trial in trials if trial.finished]
     if not finishes:
-        return Range(max((t.seconds_with(given.cores).least for t in trials), default=0), inf)
-    return Range(min(run.least for run in finishes), max(run.most for run in finishes))
+        return Bounds(max((t.seconds_with(given.cores).least for t in trials), default=0), inf)
+    return Bounds(min(run.least for run in finishes), max(run.most for run in finishes))
 
 
-def _time_to_oom(trials: Sequence[Trial], given: Resources, run: Range) -> Range:
+def _time_to_oom(trials: Sequence[Trial], given: Resources, run: Bounds) -> Bounds:
     """With more memory a run lasts at least as long, and with less at most as long."""
     least, most = 0.0, inf
     for trial in trials:
@@ -109,4 +109,4 @@ def _time_to_oom(trials: Sequence[Trial], given: Resources, run: Range) -> Range
             if trial.given.memory >= given.memory and trial.outcome is Cause.OOM:
                 most = min(most, lasted.most)
     most = max(run.most, least) if most == inf else most
-    return Range(min(least, most), most)
+    return Bounds(min(least, most), most)

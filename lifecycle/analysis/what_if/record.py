@@ -6,7 +6,7 @@ from typing import NamedTuple
 from attrs import asdict
 
 from lifecycle.analysis import imagined
-from lifecycle.analysis.what_if.costs import ANY, Cost, Range
+from lifecycle.analysis.what_if.costs import ANY, Bounds, Cost
 from lifecycle.analysis.what_if.needs import Trial
 from lifecycle.core import events as e
 from lifecycle.core.attempt import Attempt
@@ -42,7 +42,7 @@ class RecordedAttempt(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        return Cost.of(self.given, Range.exactly(self.seconds or 0), self.delay_seconds)
+        return Cost.of(self.given, Bounds.exactly(self.seconds or 0), self.delay_seconds)
 
 
 class RefusedAnswer(NamedTuple):
@@ -187,9 +187,9 @@ def evidence(
         ):
             mishaps[index] = run
             continue
-        seconds = ANY if run.seconds is None else Range.exactly(run.seconds)
+        seconds = ANY if run.seconds is None else Bounds.exactly(run.seconds)
         if outcome is Cause.WALLTIME and run.given.walltime:
-            seconds = Range.exactly(run.given.walltime.total_seconds())
+            seconds = Bounds.exactly(run.given.walltime.total_seconds())
         trials.append(Trial(run.given, outcome, seconds, run.ending))
     return trials, mishaps
 

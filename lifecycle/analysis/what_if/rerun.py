@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lifecycle.analysis import imagined
 from lifecycle.analysis.what_if import record
-from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Cost, Range
+from lifecycle.analysis.what_if.costs import UNKNOWN_COST, Bounds, Cost
 from lifecycle.analysis.what_if.needs import Trial, possible_ends
 from lifecycle.analysis.what_if.record import Recorded, RecordedAttempt, RefusedAnswer
 from lifecycle.core import events as e
@@ -186,12 +186,12 @@ class _Explorer:
     def _mishaps(self, job: Job, placed: Destination) -> Iterator[Trial]:
         """A recorded mishap may strike the same attempt again, and spot nodes are a new risk."""
         given = placed.resources
-        anytime = Range(0, given.walltime.total_seconds() if given.walltime else inf)
+        anytime = Bounds(0, given.walltime.total_seconds() if given.walltime else inf)
         was_spot = any(run.mapped and run.mapped.destination.preemptible for run in self.runs)
         if (run := self.mishaps.get(job.standing.attempt - 1)) and run.ending and run.outcome:
             spared = run.outcome is Cause.PREEMPTED and was_spot and not placed.preemptible
             if not spared:
-                seconds = anytime if run.seconds is None else Range(0, run.seconds)
+                seconds = anytime if run.seconds is None else Bounds(0, run.seconds)
                 yield Trial(given, run.outcome, seconds, run.ending)
         elif placed.preemptible and not was_spot and any(run.mapped for run in self.runs):
             yield Trial(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lifecycle.analysis.what_if.costs import ANY, ZERO, Cost, Range
+from lifecycle.analysis.what_if.costs import ANY, ZERO, Bounds, Cost
 from lifecycle.analysis.what_if.rerun import Comparison
 from lifecycle.core.events import Succeeded
 
@@ -32,7 +32,7 @@ class Totals:
         self.overruled.update(comparison.overruled)
         self.without_request += any(given.memory is None for given, _ in recorded.attempts)
         self.recorded_succeeded += recorded.verdict == Succeeded.tag
-        succeeds = Range(int(verdicts == [Succeeded.tag]), int(Succeeded.tag in verdicts))
+        succeeds = Bounds(int(verdicts == [Succeeded.tag]), int(Succeeded.tag in verdicts))
         self.succeeded = self.succeeded.plus(succeeds)
         # What the record does not tell is left out on both sides.
         known = [was.is_exact for was in recorded.cost]

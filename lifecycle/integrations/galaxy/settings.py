@@ -18,20 +18,20 @@ _MODES = ("observe", "govern")
 
 
 @frozen
-class Settings:
+class GalaxySettings:
     store: str
     policy: Policy | None  # None to observe
     own_policy: bool = False  # it is not the job_conf
 
 
-def read_settings(config: Any) -> Settings:
+def read_settings(config: Any) -> GalaxySettings:
     given = _given(config)
     mode = given.get("lifecycle_mode", "observe").lower()
     if mode not in _MODES:
         raise _mistake("lifecycle_mode", f"{quoted(mode)} is no mode. {suggestion(mode, _MODES)}")
     store = _store(given.get("lifecycle_store", "lifecycle.db"), config.data_dir)
     if mode == "observe":
-        return Settings(store, None)
+        return GalaxySettings(store, None)
     if not config.track_jobs_in_database:
         raise _mistake("lifecycle_mode", "to govern, set track_jobs_in_database: true.")
     if named := given.get("lifecycle_policy"):
@@ -41,7 +41,7 @@ def read_settings(config: Any) -> Settings:
     located = load_located(path, default_condition=config.default_job_resubmission_condition)
     for warning in located.warnings:
         log.warning("%s", warning)
-    return Settings(store, located.policy, own_policy=bool(named))
+    return GalaxySettings(store, located.policy, own_policy=bool(named))
 
 
 def _store(given: str, data_dir: str) -> str:

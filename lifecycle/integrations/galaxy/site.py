@@ -12,7 +12,7 @@ from lifecycle.integrations.galaxy.connection import Connection
 from lifecycle.integrations.galaxy.governor import Governor
 from lifecycle.integrations.galaxy.mode import Mode
 from lifecycle.integrations.galaxy.observer import Observer
-from lifecycle.integrations.galaxy.settings import Settings, read_settings
+from lifecycle.integrations.galaxy.settings import GalaxySettings, read_settings
 from lifecycle.integrations.galaxy.settling import Settler
 
 log = logging.getLogger("lifecycle.galaxy")
@@ -80,7 +80,7 @@ def site_of(app: Any) -> Site:
     return Site(app)
 
 
-def _check_rule(app: Any, settings: Settings) -> None:
+def _check_rule(app: Any, settings: GalaxySettings) -> None:
     for name, environment in internals.environments(app).items():
         if not placement.is_our_rule(environment):
             continue
@@ -98,7 +98,7 @@ def _check_rule(app: Any, settings: Settings) -> None:
             )
 
 
-def _check_destinations(app: Any, settings: Settings) -> None:
+def _check_destinations(app: Any, settings: GalaxySettings) -> None:
     if not settings.policy or not settings.own_policy:
         return
     runners = [plugin["id"] for plugin in app.job_config.runner_plugins]

@@ -130,7 +130,9 @@ class JournalledManager(host.Recovering):
 
         collected = False
         try:
-            collected = postprocess(directory, transfers.Executor(execute), stager.was_cancelled)
+            collected = postprocess(
+                directory, transfers.TransferExecutor(execute), stager.was_cancelled
+            )
         finally:
             explained = collected or any(map(stager.error, stager.moves.values()))
             with _logging_journal_errors(job_id):

@@ -32,7 +32,7 @@ class Move(NamedTuple):
     optional: bool = False
 
 
-class Executor(NamedTuple):
+class TransferExecutor(NamedTuple):
     """What Pulsar's staging functions call for each file."""
 
     execute: Callable[[Callable[[], object], str], object]
@@ -41,7 +41,7 @@ class Executor(NamedTuple):
 def downloads(directory: Any, setup: Sequence[Any], store: Any, redact: Redactor) -> list[Move]:
     """List a job's inputs without fetching any."""
     actions: list[Callable[[], object]] = []
-    listing = Executor(lambda action, _: actions.append(action))
+    listing = TransferExecutor(lambda action, _: actions.append(action))
     preprocess(directory, copy.deepcopy(setup), listing, lambda: False, object_store=store)
     paths = [directory.calculate_path(entry["name"], entry["type"]) for entry in setup]
     return [
@@ -57,7 +57,7 @@ def uploads(directory: Any, was_cancelled: Callable[[], object], redact: Redacto
     unmarked = copy.copy(directory)
     unmarked.write_file = lambda *arguments: None
     with suppress(Exception):  # it is raised again when Pulsar collects in earnest
-        postprocess(unmarked, Executor(lambda *call: found.append(call)), was_cancelled)
+        postprocess(unmarked, TransferExecutor(lambda *call: found.append(call)), was_cancelled)
     return [upload(directory, action, description, redact) for action, description in found]
 
 

@@ -192,7 +192,7 @@ class PolicyBatchSystem:
         try:
             environment = issue.environment | attempt_environment(job, attempt.number, os.environ)
             if isinstance(self._inner, slurm.Slurm):
-                environment = slurm.Environment(environment, attempt.destination.params)
+                environment = slurm.FlaggedEnvironment(environment, attempt.destination.params)
             self._hand_over(issue, placed, environment)
         except (InsufficientSystemResources, PolicyError) as error:
             refusal = events.Aborted(

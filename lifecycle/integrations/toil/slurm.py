@@ -13,7 +13,7 @@ from lifecycle.integrations.toil.host import SLURM_STATES
 from lifecycle.systems.slurm.runner.request import arguments, flags_in
 
 
-class Environment(dict[str, str]):
+class FlaggedEnvironment(dict[str, str]):
     """A job's environment is all that travels with it to the thread that calls sbatch."""
 
     def __init__(self, variables: Mapping[str, str], params: Mapping[str, Any]) -> None:
@@ -38,7 +38,7 @@ class Slurm(SlurmBatchSystem):
         def prepareSubmission(self, cpu: int, memory: int, walltime: int, *job: Any) -> list[str]:
             walltime = walltime or self.boss.first_walltime
             *line, wrap = super().prepareSubmission(cpu, memory, walltime, *job)
-            ours = (each.flags for each in job if isinstance(each, Environment))
+            ours = (each.flags for each in job if isinstance(each, FlaggedEnvironment))
             return [*line, *next(ours, ()), wrap]  # of two flags, sbatch takes the later
 
 

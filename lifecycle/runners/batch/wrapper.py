@@ -44,7 +44,7 @@ exit {status}
 """
 
 
-class Result(NamedTuple):
+class ToolExit(NamedTuple):
     status: int
     elapsed: timedelta
 
@@ -85,12 +85,12 @@ def write(
     return path
 
 
-def read_result(files: AttemptFiles, token: str) -> Result | None:
+def read_result(files: AttemptFiles, token: str) -> ToolExit | None:
     try:
         written = re.fullmatch(rb"(\d{1,3}) (\d{1,9})\n", files.result(token).read_bytes())
     except FileNotFoundError:
         return None
-    return Result(int(written[1]), timedelta(seconds=int(written[2]))) if written else None
+    return ToolExit(int(written[1]), timedelta(seconds=int(written[2]))) if written else None
 
 
 def ran_in_scratch(files: AttemptFiles) -> bool:

@@ -16,8 +16,8 @@ from lifecycle.importers.history import At
 from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
 from lifecycle.importers.times import moment
 from lifecycle.systems.htcondor.executions import (
-    End,
     Execution,
+    ExecutionEnd,
     host_of,
     is_a_fault,
     removed,
@@ -52,7 +52,7 @@ class LogEvent(NamedTuple):
     kind: int
     words: str = ""  # the reason; or the host of an execution; or a submission's DAG node
     code: int = 0
-    exit: End | None = None
+    exit: ExecutionEnd | None = None
     memory: Size | None = None
     cores: int | None = None
     gpus: int | None = None
@@ -137,7 +137,9 @@ def _event(at: datetime, kind: int, title: str, body: list[str]) -> LogEvent:
         kind,
         intern(words),
         number(r"\bCode N Subcode") or 0,
-        None if status is None and signal is None else End(None, exit_code=status, signal=signal),
+        None
+        if status is None and signal is None
+        else ExecutionEnd(None, exit_code=status, signal=signal),
         Size(memory * MIB) if memory else None,
         allocated("Cpus"),
         allocated("GPUs"),
@@ -162,7 +164,7 @@ class LoggedJob:
         self.submitted: LogEvent | None = None
         self.executions: list[Execution] = []
         self.removed: tuple[At, str] | None = None  # as it waited to run again
-        self._error: End | None = None
+        self._error: ExecutionEnd | None = None
 
     def take(self, event: LogEvent) -> None:
         if event.kind == SUBMIT:
@@ -171,7 +173,7 @@ class LoggedJob:
         elif event.kind == EXECUTE:
             self._execute(event)
         elif event.kind in (REMOTE_ERROR, RECONNECT_FAILED):
-            lost = End(Cause.NODE_LOST, event.words)
+            lost = ExecutionEnd(Cause.NODE_LOST, event.words)
             self._error = stopped(event.code, event.words) if event.kind == REMOTE_ERROR else lost
             if event.kind == RECONNECT_FAILED:  # older releases write no eviction after it
                 self._evict(event)
@@ -202,7 +204,7 @@ class LoggedJob:
         if self.executions and not self._last.started:
             self.executions.pop()
         elif self.executions and not self._last.end:
-            self._change(end=End(Cause.UNKNOWN, "the log does not say how it ended"))
+            self._change(end=ExecutionEnd(Cause.UNKNOWN, "the log does not say how it ended"))
         self.executions.append(Execution(True, event.at, node=event.words or None))
         self._error = None
         self._measure(event)
@@ -224,7 +226,7 @@ class LoggedJob:
         if self._last.end:
             return
         if event.kind == SHADOW_EXCEPTION:
-            told = End(Cause.ABORTED, event.words)
+            told = ExecutionEnd(Cause.ABORTED, event.words)
         else:
             told = stopped(event.code or 1005, event.words)
         error = self._error if self._error and self._error.outcome is not Cause.UNKNOWN else None

@@ -30,7 +30,7 @@ _OF_TIME = re.compile(r"(?i)time\(\)|CurrentTime|WallClock|(?:run|wall).?time|ti
 _PEAK = re.compile(r"(?:Peak|measured) usage: ([0-9]{1,9}) megabytes")
 
 
-class End(NamedTuple):
+class ExecutionEnd(NamedTuple):
     outcome: Cause | Result | None  # None if the tool ended by itself
     words: str = ""
     inferred: bool = False
@@ -51,7 +51,7 @@ class Execution(NamedTuple):
     gpus: int | None = None
     peak: Size | None = None
     cpu_time: timedelta | None = None
-    end: End | None = None
+    end: ExecutionEnd | None = None
     requeued: bool = False
     held: str | None = None  # why it may not start
 
@@ -91,40 +91,46 @@ class Execution(NamedTuple):
         return e.Stopped(**known)
 
 
-def _certainty(end: End) -> tuple[bool, bool]:
+def _certainty(end: ExecutionEnd) -> tuple[bool, bool]:
     return end.outcome is not Cause.UNKNOWN, not end.inferred
 
 
-def stopped(code: int, words: str) -> End:
+def stopped(code: int, words: str) -> ExecutionEnd:
     """Return the end of an execution that was held or vacated with this code."""
     if code == _OUT_OF_RESOURCES:
         of_disk = "disk" in words.lower() and not _OF_MEMORY.search(words)
-        return End(Cause.ABORTED if of_disk else Cause.OOM, words)
+        return ExecutionEnd(Cause.ABORTED if of_disk else Cause.OOM, words)
     if code in _BY_A_POLICY:
         return _by_a_policy(words)
     if code == REMOVED:
-        return End(Result.CANCELLED, words, inferred=True)
+        return ExecutionEnd(Result.CANCELLED, words, inferred=True)
     if code == _UNSPECIFIED:  # which condor_vacate_job gets from releases with no code for it
-        return End(Cause.PREEMPTED, words or "it was evicted, and no reason is given", True)
+        return ExecutionEnd(
+            Cause.PREEMPTED, words or "it was evicted, and no reason is given", True
+        )
     if not code:
-        return End(Cause.UNKNOWN, words or "it was stopped, as by condor_rm or condor_hold")
-    return End(_CAUSES.get(code, Cause.ABORTED), words or f"HTCondor's reason is code {code}")
+        return ExecutionEnd(
+            Cause.UNKNOWN, words or "it was stopped, as by condor_rm or condor_hold"
+        )
+    return ExecutionEnd(
+        _CAUSES.get(code, Cause.ABORTED), words or f"HTCondor's reason is code {code}"
+    )
 
 
-def removed(words: str, *, running: bool) -> End:
+def removed(words: str, *, running: bool) -> ExecutionEnd:
     if "evaluated to" not in words:
-        return End(Result.CANCELLED, words)
-    return _by_a_policy(words) if running else End(Cause.ABORTED, words)
+        return ExecutionEnd(Result.CANCELLED, words)
+    return _by_a_policy(words) if running else ExecutionEnd(Cause.ABORTED, words)
 
 
-def _by_a_policy(words: str) -> End:
+def _by_a_policy(words: str) -> ExecutionEnd:
     """Only the words of a site's own expression tell which limit it enforces."""
     of_memory, of_time = _OF_MEMORY.search(words), _OF_TIME.search(words)
     if of_memory and of_time:
-        return End(Cause.UNKNOWN, words)
+        return ExecutionEnd(Cause.UNKNOWN, words)
     if of_memory or of_time:
-        return End(Cause.OOM if of_memory else Cause.WALLTIME, words, inferred=True)
-    return End(Cause.ABORTED, words)
+        return ExecutionEnd(Cause.OOM if of_memory else Cause.WALLTIME, words, inferred=True)
+    return ExecutionEnd(Cause.ABORTED, words)
 
 
 def is_a_fault(hold_code: int) -> bool:

@@ -15,7 +15,7 @@ from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
 from lifecycle.importers.times import moment
 from lifecycle.systems.htcondor import executions as ends
 from lifecycle.systems.htcondor.ads import Ad
-from lifecycle.systems.htcondor.executions import End, Execution
+from lifecycle.systems.htcondor.executions import Execution, ExecutionEnd
 
 _IDLE, _REMOVED, _COMPLETED, _HELD = 1, 3, 4, 5  # of JobStatus
 _LABELS = ("user", "account", "cluster")
@@ -146,7 +146,7 @@ def _ended_at(it: _Attributes, started: bool, is_epoch: bool) -> At:
     return it.time("CompletionDate") or vacated_at or it.time("EnteredCurrentStatus")
 
 
-def _end_of_epoch(it: _Attributes, started_at: At) -> End:
+def _end_of_epoch(it: _Attributes, started_at: At) -> ExecutionEnd:
     if it.has("HoldReasonCode"):
         return ends.stopped(it.number("HoldReasonCode") or 0, it.text("HoldReason"))
     if it.has("RemoveReason"):
@@ -157,7 +157,7 @@ def _end_of_epoch(it: _Attributes, started_at: At) -> End:
     return _exit(it)
 
 
-def _end_in_queue(it: _Attributes, status: int, started: bool) -> End | None:
+def _end_in_queue(it: _Attributes, status: int, started: bool) -> ExecutionEnd | None:
     if status == _COMPLETED:
         return _exit(it)
     was_held = status == _REMOVED and it.number("LastJobStatus") == _HELD
@@ -170,14 +170,14 @@ def _end_in_queue(it: _Attributes, status: int, started: bool) -> End | None:
         running = started and it.number("LastJobStatus") != _IDLE
         return ends.removed(it.text("RemoveReason"), running=running)
     if status == _IDLE and started:
-        return End(Cause.UNKNOWN, "it is waiting to run again")
+        return ExecutionEnd(Cause.UNKNOWN, "it is waiting to run again")
     return None
 
 
-def _exit(it: _Attributes) -> End:
+def _exit(it: _Attributes) -> ExecutionEnd:
     """An earlier execution may have left its ExitSignal or ExitCode behind."""
     if it.flag("ExitBySignal") and (signal := it.number("ExitSignal")):
-        return End(None, signal=signal)
+        return ExecutionEnd(None, signal=signal)
     if not it.flag("ExitBySignal") and (code := it.number("ExitCode")) is not None:
-        return End(None, exit_code=code)
-    return End(Cause.UNKNOWN, "its ad has neither an ExitCode nor an ExitSignal")
+        return ExecutionEnd(None, exit_code=code)
+    return ExecutionEnd(Cause.UNKNOWN, "its ad has neither an ExitCode nor an ExitSignal")

@@ -21,7 +21,7 @@ from lifecycle.core.vocabulary import MAX_ATTEMPTS, Cause
 from lifecycle.importers.history import At, History, Run, place
 from lifecycle.importers.inputs import Input, UnreadableInput
 from lifecycle.importers.remarks import NotUnderstood, Remarks, bad
-from lifecycle.importers.table import RowReader, Table, Vocabulary, header_in
+from lifecycle.importers.table import RowReader, TableReader, Vocabulary, header_in
 from lifecycle.importers.times import moment
 
 _TELLING = frozenset({"taskid", "nativeid", "realtime", "peakrss", "hash", "exit"})
@@ -86,7 +86,7 @@ class Nextflow:
         return any(header_in(line, _VOCABULARY) for line in lines[:200])
 
     def read(self, source: Input, remarks: Remarks) -> None:
-        Table(_VOCABULARY, lambda names: self._bind(names, remarks), remarks).read(source)
+        TableReader(_VOCABULARY, lambda names: self._bind(names, remarks), remarks).read(source)
 
     def histories(self) -> Iterator[History]:
         for name in list(self._rows):

@@ -257,7 +257,7 @@ class _Job:
             attempt=run.number,
             requeued=record.kind == "R",
             deleted_by=self._deleted_by,
-            limits=pbs.Limits(given.memory, given.walltime, record.cpu_limit),
+            limits=pbs.PbsLimits(given.memory, given.walltime, record.cpu_limit),
             torque=record.torque,
             nodes=run.nodes,
             peak_memory=record.peak if record.peak and record.peak.bytes else None,

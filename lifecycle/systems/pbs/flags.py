@@ -14,7 +14,7 @@ TASKS = "Resource_Request_2.0"  # Torque's name for what -L asks for
 _WORD_BYTES = 8
 
 
-class Amounts(NamedTuple):
+class PbsAmounts(NamedTuple):
     """Of the whole job. Each is None if it is not given, or is zero."""
 
     memory: Size | None
@@ -24,7 +24,7 @@ class Amounts(NamedTuple):
     unread: list[str]  # the names of the resources whose values make no sense
 
 
-def read_amounts(given: Mapping[str, str]) -> Amounts:
+def read_amounts(given: Mapping[str, str]) -> PbsAmounts:
     unread = []
 
     def first(names: str, parse: Callable[[str], _T]) -> _T | None:
@@ -41,7 +41,7 @@ def read_amounts(given: Mapping[str, str]) -> Amounts:
     memory = memory or (first("pmem pvmem", _bytes) or 0) * (cores or 1)
     size = Size(memory) if 0 < memory <= MAX_BYTES else None
     walltime, gpus = first("walltime", parse_time), first("ngpus", _count) or gpus
-    return Amounts(size, walltime or None, cores or None, gpus or None, unread)
+    return PbsAmounts(size, walltime or None, cores or None, gpus or None, unread)
 
 
 def _chunks(text: str) -> tuple[int, int, int]:

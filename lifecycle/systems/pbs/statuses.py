@@ -66,7 +66,7 @@ _MAYBE_PREEMPTED = (-11, -12, -15)
 _TORQUE_ANY_LIMIT = -10  # up to Torque 4.1
 
 
-class Limits(NamedTuple):
+class PbsLimits(NamedTuple):
     memory: Size | None = None
     walltime: timedelta | None = None
     cpu_time: timedelta | None = None
@@ -78,7 +78,7 @@ def ending(
     attempt: int,
     requeued: bool = False,
     deleted_by: str | None = None,
-    limits: Limits = Limits(),  # noqa: B008
+    limits: PbsLimits = PbsLimits(),  # noqa: B008
     torque: bool = False,
     **evidence: Any,
 ) -> Ending:
@@ -129,7 +129,7 @@ def signal_in(status: int) -> int | None:
     return status % 128 if 128 < status < _SIGNALLED + 128 else None
 
 
-def _out_of_time(limits: Limits, evidence: dict[str, Any]) -> str | None:
+def _out_of_time(limits: PbsLimits, evidence: dict[str, Any]) -> str | None:
     for limit, used, of_what in (
         (limits.walltime, evidence.get("elapsed"), ""),
         (limits.cpu_time, evidence.get("cpu_time"), " of CPU time"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lifecycle.importers.remarks import NotUnderstood
 from lifecycle.systems.slurm.endings import Row, is_over, state_name
 from lifecycle.systems.slurm.fields import NO_NODES, parse_seconds
-from lifecycle.systems.slurm.sacct.rows import JobRow, Record
+from lifecycle.systems.slurm.sacct.rows import Record, SacctJobRow
 from lifecycle.systems.slurm.sacct.text import RowParser
 
 # The name comes last, since it may hold the separator. No width, so that nothing is cut short.
@@ -73,7 +73,7 @@ def read_sacct(printed: str) -> list[tuple[str, Record]]:
         if len(cells := line.split("|", len(names) - 1)) == len(names):
             with suppress(NotUnderstood):
                 id, row = parser.parse(0, [*cells, ""])
-                if isinstance(row, JobRow):
+                if isinstance(row, SacctJobRow):
                     runs.append((id, Record(row, [])))
                 elif runs and runs[-1][0] == id:
                     runs[-1][1].steps.append(row)

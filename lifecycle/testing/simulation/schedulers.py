@@ -34,7 +34,7 @@ class QueueEntry:
         return {"attempt": self.attempt, "external_id": self.id}
 
 
-class Cluster:
+class FakeCluster:
     """It queues whatever it is sent. A script claims its token only when it starts."""
 
     def __init__(self, world: World, judge: Judge, name: str) -> None:
@@ -137,7 +137,7 @@ class Cluster:
                 self.epilogs.append((it.job, ending))
 
 
-class Machine(Cluster):
+class Machine(FakeCluster):
     """One host's own processes and disk, of which the other hosts see nothing."""
 
     def lacks_room(self, job: Job, action: Submit) -> str | None:

@@ -22,7 +22,7 @@ from lifecycle.store.memory import MemoryStore
 from lifecycle.testing.invariants import check_invariants
 from lifecycle.testing.order import in_order
 from lifecycle.testing.simulation.judge import POLICY, Case, Judge, draw_cases
-from lifecycle.testing.simulation.schedulers import Cluster, Machine
+from lifecycle.testing.simulation.schedulers import FakeCluster, Machine
 from lifecycle.testing.simulation.world import LEASE_SECONDS, Process, World
 
 _HOSTS = ("a", "b")
@@ -65,7 +65,7 @@ class _Remote:
     def __init__(
         self,
         process: Process,
-        server: Store | Cluster,
+        server: Store | FakeCluster,
         risks: dict[str, int],
         error: type[Exception],
     ) -> None:
@@ -98,7 +98,7 @@ class _Site:
         self._judge = judge = Judge()
         self._policy = Policy(**POLICY)
         self._store = _WatchedStore(world.clock("store"))
-        self._cluster = Cluster(world, judge, "cluster")
+        self._cluster = FakeCluster(world, judge, "cluster")
         self._machines = {host: Machine(world, judge, host) for host in _HOSTS}
         self._to_create = deque(draw_cases(world.random, jobs))
         for case in chain(*self._to_create):

@@ -9,7 +9,7 @@ from lifecycle.core.vocabulary import Direction
 from lifecycle.integrations.pulsar.options import staging_policy
 from lifecycle.integrations.pulsar.redact import Redactor
 from lifecycle.integrations.pulsar.staging import Stager
-from lifecycle.integrations.pulsar.transfers import Executor, upload
+from lifecycle.integrations.pulsar.transfers import TransferExecutor, upload
 
 
 def test_a_cancel_between_our_look_and_pulsars_own_is_not_taken_for_an_upload(tmp_path):
@@ -19,7 +19,7 @@ def test_a_cancel_between_our_look_and_pulsars_own_is_not_taken_for_an_upload(tm
         cancels.append("now")
         return True
 
-    listing = Executor(lambda *call: moves.append(upload(directory, *call, redact)))
+    listing = TransferExecutor(lambda *call: moves.append(upload(directory, *call, redact)))
     PulsarServerOutputCollector(directory, listing, cancelled_as_pulsar_looks).collect_output(
         None, "output_workdir", RemoteCopyAction({"path": str(tmp_path / "sent")}), "a"
     )

@@ -44,7 +44,7 @@ _SIGNS = [
 
 
 @define
-class Reading:
+class NativeAmounts:
     resources: dict[str, Any] = field(factory=dict)
     unread: list[str] = field(factory=list)
 
@@ -71,8 +71,8 @@ class Reading:
         }
 
 
-def read_resources(params: Mapping[str, object], runner_class: str = "") -> Reading:
-    reading = Reading()
+def read_resources(params: Mapping[str, object], runner_class: str = "") -> NativeAmounts:
+    reading = NativeAmounts()
     options = _options(_flags(params))
     match _scheduler(options, f"{params.get('job_plugin', runner_class)}".lower()):
         case "slurm":
@@ -124,7 +124,7 @@ def _scheduler(options: _Options, hint: str) -> str | None:
     return next((name for name, sign in _SIGNS if any(re.match(sign, t) for t in texts)), None)
 
 
-def _slurm(reading: Reading, options: _Options, *, through_drmaa: bool) -> None:
+def _slurm(reading: NativeAmounts, options: _Options, *, through_drmaa: bool) -> None:
     given = {long_name(flag): value for flag, value in options}
     # slurm-drmaa takes two numbers for hours and minutes, and sbatch for minutes and seconds.
     if through_drmaa and re.fullmatch("[0-9]+:[0-9]+", given.get("time", "")):
@@ -150,7 +150,7 @@ def _gpu_holders(given: Mapping[str, str], nodes: int, tasks: int) -> int:
     return {"gpus": 1, "gpus-per-task": tasks}.get(flag, nodes)
 
 
-def _grid_engine(reading: Reading, options: _Options) -> None:
+def _grid_engine(reading: NativeAmounts, options: _Options) -> None:
     given = dict(_listed(options))
     environment = {flag: value.rpartition(" ")[2] for flag, value in options}
     slots = reading.get(environment, "-pe", _least)
@@ -171,14 +171,14 @@ def _grid_engine_size(text: str) -> int:
     return _size(text, "B")
 
 
-def _pbs(reading: Reading, options: _Options) -> None:
+def _pbs(reading: NativeAmounts, options: _Options) -> None:
     given = dict(_listed(options))
     asked = pbs.read_amounts(given)
     reading.unread += [f"{name} {quoted(given[name])}" for name in asked.unread]
     reading.keep(asked.memory.bytes if asked.memory else 0, asked.walltime, asked.cores, asked.gpus)
 
 
-def _lsf(reading: Reading, options: _Options) -> None:
+def _lsf(reading: NativeAmounts, options: _Options) -> None:
     given = dict(options)
     usage = " ".join(
         re.findall(r"rusage\[([^\[\]]*)", " ".join(v for f, v in options if f == "-R"))

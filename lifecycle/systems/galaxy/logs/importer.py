@@ -9,8 +9,8 @@ from lifecycle.importers.history import History
 from lifecycle.importers.inputs import Input
 from lifecycle.importers.remarks import NotUnderstood, Remarks
 from lifecycle.importers.times import moment
-from lifecycle.systems.galaxy.logs.job import Record, history_of
-from lifecycle.systems.galaxy.logs.messages import Kind, tpv_request, understand
+from lifecycle.systems.galaxy.logs.job import LogLine, history_of
+from lifecycle.systems.galaxy.logs.messages import MessageKind, tpv_request, understand
 
 # It is searched for, since journalctl and docker put their own words first.
 _HEAD = re.compile(
@@ -29,7 +29,7 @@ class Galaxy:
     advice = "Give the job handlers' logs, written at the level DEBUG, which is Galaxy's default."
 
     def __init__(self) -> None:
-        self._records: dict[str, list[Record]] = {}
+        self._records: dict[str, list[LogLine]] = {}
 
     def __len__(self) -> int:
         return len(self._records)
@@ -59,13 +59,15 @@ class Galaxy:
 class _File:
     """Ties the lines that name no job to one that does, by thread or by the scheduler's id."""
 
-    def __init__(self, records: dict[str, list[Record]], remarks: Remarks) -> None:
+    def __init__(self, records: dict[str, list[LogLine]], remarks: Remarks) -> None:
         self._records = records
         self._remarks = remarks
         self._rankings: dict[str, tuple[str, ...]] = {}  # by process and thread
         self._failed: dict[str, str] = {}  # jobs whose state the CLI runner will ask for, by its id
         self._may_go_on = False  # the last line may have more lines
-        self._refused: list[Record] | None = None  # the records that end in a complaint's traceback
+        self._refused: list[LogLine] | None = (
+            None  # the records that end in a complaint's traceback
+        )
         self._broken_rule = 0  # the line that a rule's traceback follows
         self.has_debug = False
 
@@ -85,23 +87,23 @@ class _File:
             self._rankings[thread] = ranking
         elif state := _SCHEDULER_STATE.match(message):
             if job := self._failed.pop(state[1], None):
-                self._records[job].append(Record(at, Kind.STATE, state[1], (state[2],)))
+                self._records[job].append(LogLine(at, MessageKind.STATE, state[1], (state[2],)))
         elif understood := understand(message):
             job, external_id, kind, details = understood
-            self._add(job, Record(at, kind, external_id, details), thread)
-            self._may_go_on = level not in ("DEBUG", "INFO") or kind is Kind.SPECIFIED
+            self._add(job, LogLine(at, kind, external_id, details), thread)
+            self._may_go_on = level not in ("DEBUG", "INFO") or kind is MessageKind.SPECIFIED
 
-    def _add(self, job: str, record: Record, thread: str) -> None:
+    def _add(self, job: str, record: LogLine, thread: str) -> None:
         known = self._records.setdefault(job, [])
-        if record.kind is Kind.MAPPED:
+        if record.kind is MessageKind.MAPPED:
             record = record._replace(details=record.details + self._rankings.pop(thread, ()))
             # A job that waits is mapped again every second, and only the last time counts.
-            if known and known[-1].kind is Kind.MAPPED and known[-1].at <= record.at:
+            if known and known[-1].kind is MessageKind.MAPPED and known[-1].at <= record.at:
                 known.pop()
         known.append(record)
-        if record.kind is Kind.LEFT_FAILED and record.external_id:
+        if record.kind is MessageKind.LEFT_FAILED and record.external_id:
             self._failed[record.external_id] = job
-        if record.kind is Kind.COMPLAINED:
+        if record.kind is MessageKind.COMPLAINED:
             self._refused = known
 
     def _continue(self, line: str) -> None:

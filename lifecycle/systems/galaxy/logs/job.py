@@ -14,30 +14,41 @@ from lifecycle.core.vocabulary import Cause
 from lifecycle.importers.history import At, History, Run
 from lifecycle.systems import slurm
 from lifecycle.systems.galaxy.job_conf.native import read_resources
-from lifecycle.systems.galaxy.logs.messages import Kind
+from lifecycle.systems.galaxy.logs.messages import MessageKind
 
 _Ending = tuple[type[e.Ending], dict[str, Any]]
 
 _TOOL_ERROR: _Ending = e.Exited, {"ok": False}
 _UNKNOWN: _Ending = e.Aborted, {"cause": Cause.UNKNOWN}
-_ENDINGS: dict[Kind, _Ending] = {
-    Kind.OUT_OF_MEMORY: (e.OutOfMemory, {}),
-    Kind.OUT_OF_TIME: (e.WalltimeExceeded, {}),
-    Kind.NODE_FAILED: (e.Aborted, {"cause": Cause.NODE_LOST}),
+_ENDINGS: dict[MessageKind, _Ending] = {
+    MessageKind.OUT_OF_MEMORY: (e.OutOfMemory, {}),
+    MessageKind.OUT_OF_TIME: (e.WalltimeExceeded, {}),
+    MessageKind.NODE_FAILED: (e.Aborted, {"cause": Cause.NODE_LOST}),
 }
 _RESUBMITTED_FOR: dict[str, _Ending] = {
-    "it reached the walltime": _ENDINGS[Kind.OUT_OF_TIME],
-    "it exceeded the tool's time limit": _ENDINGS[Kind.OUT_OF_TIME],
-    "it exceeded the amount of allocated memory": _ENDINGS[Kind.OUT_OF_MEMORY],
+    "it reached the walltime": _ENDINGS[MessageKind.OUT_OF_TIME],
+    "it exceeded the tool's time limit": _ENDINGS[MessageKind.OUT_OF_TIME],
+    "it exceeded the amount of allocated memory": _ENDINGS[MessageKind.OUT_OF_MEMORY],
     "it encountered a tool detected error condition": _TOOL_ERROR,
 }
-_BEFORE_AN_ATTEMPT = (Kind.CREATED, Kind.MAPPED, Kind.PERSISTED, Kind.STOPPED, Kind.UNRUNNABLE)
-_BEGINNINGS = (Kind.DISPATCHED, Kind.SUBMITTING, Kind.SPECIFIED, Kind.SUBMITTED)
+_BEFORE_AN_ATTEMPT = (
+    MessageKind.CREATED,
+    MessageKind.MAPPED,
+    MessageKind.PERSISTED,
+    MessageKind.STOPPED,
+    MessageKind.UNRUNNABLE,
+)
+_BEGINNINGS = (
+    MessageKind.DISPATCHED,
+    MessageKind.SUBMITTING,
+    MessageKind.SPECIFIED,
+    MessageKind.SUBMITTED,
+)
 
 
-class Record(NamedTuple):
+class LogLine(NamedTuple):
     at: datetime
-    kind: Kind
+    kind: MessageKind
     external_id: str | None
     details: tuple[str, ...]
 
@@ -105,9 +116,9 @@ class _Job:
         self.cancelled = False
         self._next: tuple[str, ...] = ()  # where the next attempt goes, with what TPV said
 
-    def take(self, record: Record) -> None:
+    def take(self, record: LogLine) -> None:
         # A cancel can race the failure handler, which then announces a resubmission in vain.
-        if self.cancelled and record.kind is not Kind.CREATED:
+        if self.cancelled and record.kind is not MessageKind.CREATED:
             return
         if record.kind in _BEFORE_AN_ATTEMPT:
             self._of_the_job(record)
@@ -117,27 +128,29 @@ class _Job:
     def _live(self) -> _Attempt | None:
         return self.attempts[-1] if self.attempts and not self.attempts[-1].ending else None
 
-    def _of_the_job(self, record: Record) -> None:
+    def _of_the_job(self, record: LogLine) -> None:
         at, kind, _, details = record
         live = self._live()
-        if kind is Kind.CREATED:
+        if kind is MessageKind.CREATED:
             self.tool, self.created_at = details[0], at
-        elif kind is Kind.PERSISTED and live:  # older releases log it for every attempt
+        elif kind is MessageKind.PERSISTED and live:  # older releases log it for every attempt
             live.destination = live.destination or details[0]
-        elif kind is Kind.MAPPED or (kind is Kind.PERSISTED and self._next[:1] != details):
+        elif kind is MessageKind.MAPPED or (
+            kind is MessageKind.PERSISTED and self._next[:1] != details
+        ):
             self._next = details
-        elif kind is Kind.STOPPED and live:
+        elif kind is MessageKind.STOPPED and live:
             self.cancelled = True
             live.end(at, (e.Stopped, {}), "stopped in Galaxy")
-        elif kind is Kind.STOPPED and (not self.attempts or self.attempts[-1].retried):
+        elif kind is MessageKind.STOPPED and (not self.attempts or self.attempts[-1].retried):
             self.cancelled = True
             self.verdict = at, e.Cancelled(reason="cancelled: stopped in Galaxy as it waited")
-        elif kind is Kind.UNRUNNABLE:
+        elif kind is MessageKind.UNRUNNABLE:
             self.verdict = at, e.Failed(reason=f"Galaxy could not run it: {details[0]}")
 
-    def _attempt_for(self, record: Record) -> _Attempt | None:
+    def _attempt_for(self, record: LogLine) -> _Attempt | None:
         last = self.attempts[-1] if self.attempts else None
-        id = record.details[0] if record.kind is Kind.SUBMITTED else record.external_id
+        id = record.details[0] if record.kind is MessageKind.SUBMITTED else record.external_id
         if last and id and last.external_id not in (None, id):
             earlier = any(id == attempt.external_id for attempt in self.attempts[-10:])
             return None if earlier else self._open(id)
@@ -158,64 +171,64 @@ class _Job:
         if self._next:
             attempt.destination, attempt.tpv, self._next = self._next[0], self._next[1:], ()
 
-    def _of_the_attempt(self, attempt: _Attempt, record: Record) -> None:
+    def _of_the_attempt(self, attempt: _Attempt, record: LogLine) -> None:
         at, kind, _, details = record
         match kind:
-            case Kind.DISPATCHED:
+            case MessageKind.DISPATCHED:
                 self._place(attempt)
                 attempt.runner, attempt.mapped_at = details[0], attempt.mapped_at or at
-            case Kind.SUBMITTING:
+            case MessageKind.SUBMITTING:
                 attempt.sent = True
-            case Kind.RUN_AS:
+            case MessageKind.RUN_AS:
                 self.labels["user"] = details[0]
-            case Kind.SPECIFIED:
+            case MessageKind.SPECIFIED:
                 attempt.specification = details[0].strip()
-            case Kind.SUBMITTED:
+            case MessageKind.SUBMITTED:
                 attempt.submitted_at = attempt.submitted_at or at
-            case Kind.COMPLAINED:
+            case MessageKind.COMPLAINED:
                 attempt.complaint = details[0] or attempt.complaint
-            case Kind.REJECTED:
+            case MessageKind.REJECTED:
                 attempt.end(at, (e.Aborted, {"cause": Cause.REJECTED}), attempt.complaint)
-            case Kind.RUNNING | Kind.ALIVE | Kind.LEFT:
+            case MessageKind.RUNNING | MessageKind.ALIVE | MessageKind.LEFT:
                 if (
                     attempt.ending
                     and attempt.ending.outcome is Cause.UNKNOWN
                     and not attempt.retried
                 ):
                     attempt.ending = attempt.ended_at = None  # Galaxy has thought again
-                if kind is Kind.RUNNING:
+                if kind is MessageKind.RUNNING:
                     attempt.started_at = attempt.started_at or at
-                if kind is Kind.LEFT:
+                if kind is MessageKind.LEFT:
                     attempt.ended_at = attempt.ended_at or at
-            case Kind.LEFT_FAILED:
+            case MessageKind.LEFT_FAILED:
                 attempt.end(at, _UNKNOWN, "the scheduler said that it failed")
-            case Kind.STATE:
+            case MessageKind.STATE:
                 ending = slurm.ending(slurm.Row(details[0].upper()), attempt=attempt.number)
                 if ending and not (isinstance(ending, e.Exited) and ending.exit_code == 0):
                     attempt.ending, attempt.ended_at = ending, attempt.ended_at or at
-            case Kind.OUT_OF_MEMORY | Kind.OUT_OF_TIME | Kind.NODE_FAILED:
+            case MessageKind.OUT_OF_MEMORY | MessageKind.OUT_OF_TIME | MessageKind.NODE_FAILED:
                 if attempt.ending and not attempt.retried:
                     attempt.ending = None  # Galaxy has looked closer than the scheduler's state
                 attempt.end(at, _ENDINGS[kind], details[0])
-                if kind is Kind.NODE_FAILED:  # the Slurm runner sends it again, with no rule
+                if kind is MessageKind.NODE_FAILED:  # the Slurm runner sends it again, with no rule
                     attempt.retried, self._next = True, (attempt.destination,)
-            case Kind.RESUBMITTED:
+            case MessageKind.RESUBMITTED:
                 to, why, attempt.destination = details
                 attempt.end(at, _RESUBMITTED_FOR.get(why, _UNKNOWN), f"Galaxy says that {why}")
                 attempt.retried, attempt.retried_to, self._next = True, to, (to,)
-            case Kind.OUTPUTS_FAILED:
+            case MessageKind.OUTPUTS_FAILED:
                 attempt.end(at, _TOOL_ERROR, "Galaxy set its outputs to the state error")
-            case Kind.FINISHED if attempt.ending is None:
+            case MessageKind.FINISHED if attempt.ending is None:
                 attempt.end(at, (e.Exited, {"ok": True}))
-            case Kind.KILLED_BY_RESTART:
+            case MessageKind.KILLED_BY_RESTART:
                 attempt.end(at, (e.Aborted, {}), "Galaxy restarted, and cannot recover a local job")
-            case Kind.ID_LOST if attempt.sent:
+            case MessageKind.ID_LOST if attempt.sent:
                 why = "Galaxy restarted before it had the scheduler's id; the job may have run"
                 attempt.end(at, _UNKNOWN, why)
                 attempt.retried, self._next = True, (attempt.destination,)
 
 
-def history_of(id: str, records: Sequence[Record]) -> History:
+def history_of(id: str, records: Sequence[LogLine]) -> History:
     job = _Job()
     for record in records:
         job.take(record)

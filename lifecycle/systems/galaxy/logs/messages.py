@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 
-class Kind(Enum):
+class MessageKind(Enum):
     CREATED = auto()  # tool
     MAPPED = auto()  # destination, and then TPV's tool, cores, GB and GPUs
     PERSISTED = auto()  # destination
@@ -35,46 +35,61 @@ class Kind(Enum):
 # Each follows "(JOB) " or "(JOB/SCHEDULER_ID) ". "Terminated at user's request" is left out, since
 # the CLI runner says that of every job that the scheduler ends.
 _TAGGED = [
-    (Kind.MAPPED, r"Mapped job to destination id: (.+)"),
-    (Kind.PERSISTED, r"Persisting job destination \(destination id: (.+)\)"),
-    (Kind.DISPATCHED, r"Dispatching to (\S+) runner"),
-    (Kind.SUBMITTING, r"submitting file"),
-    (Kind.RUN_AS, r"submitting with credentials: (\S+) \[uid"),
-    (Kind.SPECIFIED, r"native specification is: (.*)"),
-    (Kind.SUBMITTED, r"queued (?:with identifier:|as|in \S+ queue as) (\S+)"),
-    (Kind.COMPLAINED, r"Execute returned a 0 exit code .{0,100}? stderr is (.*)"),
-    (Kind.COMPLAINED, r"(?:submission failed \(stderr\):|pbs_submit failed \(try .{1,9}\),) (.*)"),
-    (Kind.COMPLAINED, r"drmaa\.Session\.runJob\(\) failed(?:, will retry: | unconditionally)(.*)"),
-    (Kind.REJECTED, r"submission did not return a job identifier|All attempts to submit job fail"),
-    (Kind.RUNNING, r"state change: (?:from \S+ to (?i:\S*running)|job is running)"),
-    (Kind.RUNNING, r"executing job script|job is now running|PBS job state changed from \S+ to R"),
-    (Kind.LEFT, r"state change: (?:from \S+ to (?i:\S*ok)$|job finished normally)"),
-    (Kind.LEFT, r"job has completed|PBS job has (?:completed|left queue)"),
-    (Kind.LEFT, r"(?:Job not found|SLURM reported job success), assuming"),
-    (Kind.LEFT_FAILED, r"state change: (?:from \S+ to (?i:\S*error)|job finished, but failed)"),
-    (Kind.LEFT_FAILED, r"job failed$|PBS job failed|job will now be errored"),
-    (Kind.ALIVE, r"state change: |is still in |Job was reported by drmaa as terminal"),
-    (Kind.STATE, r"Job failed due to unknown reasons, job state in SLURM was: (\S+)"),
-    (Kind.STATE, r"Job was (cancelled) via SLURM"),
-    (Kind.OUT_OF_MEMORY, r"(Job hit memory limit.*)"),
-    (Kind.OUT_OF_TIME, r"(Job hit walltime|Job runtime .{1,40} has exceeded the [^,]*)"),
-    (Kind.NODE_FAILED, r"(Job failed due to node failure)"),
+    (MessageKind.MAPPED, r"Mapped job to destination id: (.+)"),
+    (MessageKind.PERSISTED, r"Persisting job destination \(destination id: (.+)\)"),
+    (MessageKind.DISPATCHED, r"Dispatching to (\S+) runner"),
+    (MessageKind.SUBMITTING, r"submitting file"),
+    (MessageKind.RUN_AS, r"submitting with credentials: (\S+) \[uid"),
+    (MessageKind.SPECIFIED, r"native specification is: (.*)"),
+    (MessageKind.SUBMITTED, r"queued (?:with identifier:|as|in \S+ queue as) (\S+)"),
+    (MessageKind.COMPLAINED, r"Execute returned a 0 exit code .{0,100}? stderr is (.*)"),
     (
-        Kind.RESUBMITTED,
+        MessageKind.COMPLAINED,
+        r"(?:submission failed \(stderr\):|pbs_submit failed \(try .{1,9}\),) (.*)",
+    ),
+    (
+        MessageKind.COMPLAINED,
+        r"drmaa\.Session\.runJob\(\) failed(?:, will retry: | unconditionally)(.*)",
+    ),
+    (
+        MessageKind.REJECTED,
+        r"submission did not return a job identifier|All attempts to submit job fail",
+    ),
+    (MessageKind.RUNNING, r"state change: (?:from \S+ to (?i:\S*running)|job is running)"),
+    (
+        MessageKind.RUNNING,
+        r"executing job script|job is now running|PBS job state changed from \S+ to R",
+    ),
+    (MessageKind.LEFT, r"state change: (?:from \S+ to (?i:\S*ok)$|job finished normally)"),
+    (MessageKind.LEFT, r"job has completed|PBS job has (?:completed|left queue)"),
+    (MessageKind.LEFT, r"(?:Job not found|SLURM reported job success), assuming"),
+    (
+        MessageKind.LEFT_FAILED,
+        r"state change: (?:from \S+ to (?i:\S*error)|job finished, but failed)",
+    ),
+    (MessageKind.LEFT_FAILED, r"job failed$|PBS job failed|job will now be errored"),
+    (MessageKind.ALIVE, r"state change: |is still in |Job was reported by drmaa as terminal"),
+    (MessageKind.STATE, r"Job failed due to unknown reasons, job state in SLURM was: (\S+)"),
+    (MessageKind.STATE, r"Job was (cancelled) via SLURM"),
+    (MessageKind.OUT_OF_MEMORY, r"(Job hit memory limit.*)"),
+    (MessageKind.OUT_OF_TIME, r"(Job hit walltime|Job runtime .{1,40} has exceeded the [^,]*)"),
+    (MessageKind.NODE_FAILED, r"(Job failed due to node failure)"),
+    (
+        MessageKind.RESUBMITTED,
         r"Job will be resubmitted to '([^']*)' because (.{1,80}?) at the '(.*)' destination",
     ),
-    (Kind.OUTPUTS_FAILED, r"setting dataset \S+ state to ERROR"),
-    (Kind.STOPPED, r"Job deleted(?:/stopped)? by (?:user|admin) (?:while|before)"),
-    (Kind.ID_LOST, r"Job runner assigned but no external ID recorded"),
-    (Kind.UNRUNNABLE, r"Job unable to run: (.*)"),
-    (Kind.UNRUNNABLE, r"(Tool '.*' removed from tool config)"),
+    (MessageKind.OUTPUTS_FAILED, r"setting dataset \S+ state to ERROR"),
+    (MessageKind.STOPPED, r"Job deleted(?:/stopped)? by (?:user|admin) (?:while|before)"),
+    (MessageKind.ID_LOST, r"Job runner assigned but no external ID recorded"),
+    (MessageKind.UNRUNNABLE, r"Job unable to run: (.*)"),
+    (MessageKind.UNRUNNABLE, r"(Tool '.*' removed from tool config)"),
 ]
 _UNTAGGED = [
-    (Kind.CREATED, r"\(Job\[id=(\d+),tool_id=([^\]]*)\]\) Handler "),
-    (Kind.FINISHED, r"job_wrapper\.finish for job (\d+) executed"),
-    (Kind.FINISHED, r"job (\d+) ended \(finish"),
-    (Kind.STOPPED, r"[Ss]topping job (\d+) in \S+ runner"),
-    (Kind.KILLED_BY_RESTART, r"recovering job (\d+) in local runner"),
+    (MessageKind.CREATED, r"\(Job\[id=(\d+),tool_id=([^\]]*)\]\) Handler "),
+    (MessageKind.FINISHED, r"job_wrapper\.finish for job (\d+) executed"),
+    (MessageKind.FINISHED, r"job (\d+) ended \(finish"),
+    (MessageKind.STOPPED, r"[Ss]topping job (\d+) in \S+ runner"),
+    (MessageKind.KILLED_BY_RESTART, r"recovering job (\d+) in local runner"),
 ]
 _TAG = re.compile(r"\((\d{1,20})(?:/([^\s)]{1,200}))?\) ")
 _TAGGED_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _TAGGED]
@@ -89,7 +104,7 @@ _TPV_AMOUNTS = [
 ]
 
 
-def understand(message: str) -> tuple[str, str | None, Kind, tuple[str, ...]] | None:
+def understand(message: str) -> tuple[str, str | None, MessageKind, tuple[str, ...]] | None:
     """Return the job, the scheduler's id, what is said and its details, if it tells of a job."""
     if tag := _TAG.match(message):
         for kind, pattern in _TAGGED_PATTERNS:

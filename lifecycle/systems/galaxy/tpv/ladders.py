@@ -22,7 +22,7 @@ from lifecycle.core.vocabulary import Cause
 from lifecycle.systems.galaxy.job_conf.findings import Findings
 from lifecycle.systems.galaxy.job_conf.native import read_resources
 from lifecycle.systems.galaxy.job_conf.resubmit import RESOURCE_OF, Resubmit, read_resubmits
-from lifecycle.systems.galaxy.tpv.mapper import Answer, Mapper, MissingData, Refused
+from lifecycle.systems.galaxy.tpv.mapper import Mapper, MissingData, RuleRefused, TpvMapping
 
 _CAUSES = (Cause.OOM, Cause.WALLTIME, Cause.TOOL_ERROR, Cause.UNKNOWN)
 
@@ -50,7 +50,7 @@ def follow_entry(
         again = mapper.ask(entry, 1, None, {})
     except MissingData as missing:
         return (), [Finding(Kind.UNPROVEN, "", f"not followed: the rules need {missing}.")]
-    except Refused as refusal:
+    except RuleRefused as refusal:
         problem = f"not followed: a job with no user is refused with {quoted(str(refusal))}."
         return (), [Finding(Kind.UNPROVEN, "", problem)]
     except Exception as error:
@@ -76,16 +76,16 @@ class _Climb:
     cause: Cause
     rungs: list[Rung] = field(factory=list)
     findings: list[Finding] = field(factory=list)
-    _answers: list[Answer] = field(factory=list)
+    _answers: list[TpvMapping] = field(factory=list)
     _via: str | None = None
 
-    def follow(self, first: Answer) -> Ladder:
+    def follow(self, first: TpvMapping) -> Ladder:
         end = self._climb(first)
         if self._via:
             self._find_jump()
         return Ladder(self.cause, tuple(self.rungs), end)
 
-    def _climb(self, answer: Answer) -> str:
+    def _climb(self, answer: TpvMapping) -> str:
         """Add the rungs, and return what then becomes of the job."""
         delay: timedelta | None = timedelta(0)
         while True:
@@ -108,7 +108,7 @@ class _Climb:
             self._via = found.rule["to"]
             try:
                 answer = self._ask_again()
-            except Refused as refusal:
+            except RuleRefused as refusal:
                 return f"is refused: {refusal}"
             except MissingData as missing:
                 self._report(Kind.UNPROVEN, f"not followed further: the rules need {missing}.")
@@ -125,7 +125,7 @@ class _Climb:
                 )
                 return "fits no destination"
 
-    def _add(self, answer: Answer, delay: timedelta | None) -> None:
+    def _add(self, answer: TpvMapping, delay: timedelta | None) -> None:
         rung = Rung(len(self.rungs) + 1, str(answer.destination.id), _resources(answer), delay)
         if self.rungs and (resource := RESOURCE_OF.get(self.cause)):
             before, after = (getattr(each.resources, resource) for each in (self.rungs[-1], rung))
@@ -143,7 +143,7 @@ class _Climb:
     def _variables(self) -> dict[str, Any]:
         return {**cause_variables(self.cause), "attempt": len(self.rungs)}
 
-    def _resubmit(self, answer: Answer) -> Resubmit | None:
+    def _resubmit(self, answer: TpvMapping) -> Resubmit | None:
         """Return the first entry that can apply. One that asks how long the job ran is taken to."""
         findings = Findings(Source(Path(f"destination {quoted(answer.destination.id)}"), ""))
         listed = findings.tables(answer.destination.resubmit, ("resubmit",))
@@ -166,7 +166,7 @@ class _Climb:
         self._report(Kind.IMPOSSIBLE_TO, problem.strip())
         return "fails: the entry's destination is unknown"
 
-    def _ask_again(self) -> Answer:
+    def _ask_again(self) -> TpvMapping:
         own = (self.environments or {}).get(self._via or "") or {}
         left = {**self._answers[-1].destination.params, **own}
         return self.mapper.ask(self.entry, len(self._answers) + 1, self._via, left)
@@ -199,7 +199,7 @@ class _Climb:
             self.findings.append(Finding(kind, "", message, history, playable=False))
 
 
-def _asking(answer: Answer) -> str:
+def _asking(answer: TpvMapping) -> str:
     amounts = _resources(answer)
     cores = [f"{amounts.cores} cores"] if amounts.cores and amounts.cores > 1 else []
     asked = " and ".join([*([show(amounts.memory)] if amounts.memory else []), *cores])
@@ -216,7 +216,7 @@ def _jumps(factors: list[float], reached: int) -> Iterator[int]:
             yield step
 
 
-def _resources(answer: Answer) -> Resources:
+def _resources(answer: TpvMapping) -> Resources:
     """The scheduler's flags are what is really asked for. TPV's amounts fill their gaps."""
     gigabytes = answer.memory_gb or 0
     amounts: dict[str, Any] = {

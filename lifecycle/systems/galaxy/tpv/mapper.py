@@ -27,11 +27,11 @@ class MissingData(Exception):
     """A rule has asked for what only a running Galaxy knows."""
 
 
-class Refused(Exception):
+class RuleRefused(Exception):
     """A rule has failed the job on purpose, in these words."""
 
 
-class Answer(NamedTuple):
+class TpvMapping(NamedTuple):
     destination: Any  # Galaxy's JobDestination; None if no destination takes the job
     memory_gb: float | None
     cores: float | None
@@ -90,7 +90,9 @@ class Mapper(EntityToDestinationMapper):  # type: ignore[misc]
         """Return the patterns of the tools, after "" for the defaults."""
         return ["", *(key for key, tool in self.config.tools.items() if not tool.abstract)]
 
-    def ask(self, entry: str, attempt: int, via: str | None, params: Mapping[str, Any]) -> Answer:
+    def ask(
+        self, entry: str, attempt: int, via: str | None, params: Mapping[str, Any]
+    ) -> TpvMapping:
         """Map a tool's job as Galaxy does once it has sent it back *via* a dynamic environment."""
         self._entry, self._unmatched = entry, None
         id = entry.replace("\\", "") or _DEFAULT_TOOL
@@ -126,9 +128,11 @@ class Mapper(EntityToDestinationMapper):  # type: ignore[misc]
             raise
         except JobMappingException as error:
             if self._unmatched is None:
-                raise Refused(error.failure_message) from None
-            return Answer(None, *(_number(self._unmatched.get(name)) for name in ("mem", "cores")))
-        return Answer(destination, _number(self._chosen.mem), _number(self._chosen.cores))
+                raise RuleRefused(error.failure_message) from None
+            return TpvMapping(
+                None, *(_number(self._unmatched.get(name)) for name in ("mem", "cores"))
+            )
+        return TpvMapping(destination, _number(self._chosen.mem), _number(self._chosen.cores))
 
     def _pattern(self, key: str) -> Any:
         """Let an entry's pattern match the tool that is named after it, whatever its syntax."""

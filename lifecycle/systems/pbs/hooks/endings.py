@@ -181,7 +181,7 @@ def _ending(visit: Visit, status: int) -> e.Ending:
         "peak_memory": peak if alone and peak and peak.bytes else None,
         "cpu_time": cpu_time if alone and cpu_time else None,
     }
-    limits = pbs.Limits(given.memory, given.walltime, next(filter(None, cpu_limits), None))
+    limits = pbs.PbsLimits(given.memory, given.walltime, next(filter(None, cpu_limits), None))
     deleted_by = "qdel or by preemption" if visit.notes.get("preterm") else None
     ending = pbs.ending(status, deleted_by=deleted_by, limits=limits, **evidence)
     if isinstance(ending, e.Stopped) and status == 0:

@@ -179,7 +179,7 @@ def _ending(gone: Gone, record: Record | None, known: dict[str, Any]) -> Ending 
     return found
 
 
-def _from_files(state: str | None, result: wrapper.Result | None, known: Any) -> Ending | None:
+def _from_files(state: str | None, result: wrapper.ToolExit | None, known: Any) -> Ending | None:
     """Tell the ending of a job that Slurm has forgotten, if the job left word of it."""
     own = "COMPLETED" if result and result.status == 0 else "FAILED"
     found = ending(Row(state or own), elapsed=result and result.elapsed, **known)

@@ -13,7 +13,7 @@ from lifecycle.importers.inputs import Input, UnreadableInput
 from lifecycle.importers.remarks import NotUnderstood, bad
 from lifecycle.importers.times import moment
 from lifecycle.systems.slurm import expand_nodes
-from lifecycle.systems.slurm.sacct.rows import COMMAND, LABELS, AnyRow, JobRow, StepRow
+from lifecycle.systems.slurm.sacct.rows import COMMAND, LABELS, AnyRow, SacctJobRow, StepRow
 
 _MAX_VALUE_CHARACTERS = 256 * 2**20
 _LONGEST_TOKEN = 16  # an error this near the end of what has been read may be for want of the rest
@@ -123,7 +123,7 @@ def rows_of(job: object, table: int, line: int) -> tuple[str, list[AnyRow]]:
     minutes = _number(job, "time", "limit", below=_MAX_COUNT // 60) or 0
     memory = min(tres.get("mem", 0) * MIB, MAX_BYTES)
     cpus, gpus = (tres.get(name, 0) % _MAX_COUNT for name in ("cpu", "gres/gpu"))
-    row = JobRow(
+    row = SacctJobRow(
         _text(job, "name"),
         _text(job, "submit_line"),
         labelled(LABELS, tuple(_text(job, name) for name in LABELS)),

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from lifecycle.importers.remarks import NotUnderstood
-from lifecycle.importers.table import DELIMITERS, Columns, Header
+from lifecycle.importers.table import DELIMITERS, FixedWidthColumns, Header
 from lifecycle.importers.times import moment
 from lifecycle.systems.slurm import parse_seconds
 from lifecycle.systems.slurm.sacct.rows import FIELDS
@@ -50,7 +50,7 @@ def guess_columns(lines: Sequence[str]) -> Header | None:
                 return Header(names, delimiter)
     with suppress(NotUnderstood):
         whole = (line for line in lines if len(line) >= len(_DEFAULT_RULER))
-        rows = [Columns(_DEFAULT_RULER).cells(line) for line in whole]
+        rows = [FixedWidthColumns(_DEFAULT_RULER).cells(line) for line in whole]
         if rows and (names := _names(rows)):
             return Header(names, " ", ruler=_DEFAULT_RULER)
     return None

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from lifecycle.importers.history import History
 from lifecycle.importers.inputs import Input, UnreadableInput
 from lifecycle.importers.remarks import NotUnderstood, Remarks
-from lifecycle.importers.table import RowReader, Table, header_in
+from lifecycle.importers.table import RowReader, TableReader, header_in
 from lifecycle.systems.slurm.sacct import from_json, jobs
 from lifecycle.systems.slurm.sacct.headless import guess_columns
-from lifecycle.systems.slurm.sacct.rows import COMMAND, AnyRow, JobRow, StepRow
+from lifecycle.systems.slurm.sacct.rows import COMMAND, AnyRow, SacctJobRow, StepRow
 from lifecycle.systems.slurm.sacct.text import VOCABULARY, RowParser
 
 _NEEDED = {"JobID": "jobid jobidraw", "State": "state"}
@@ -52,7 +52,7 @@ class Sacct:
             self._read_json(source, remarks)
             return
         self._has_steps, self._lacking = False, {}
-        table = Table(VOCABULARY, lambda names: self._bind(names, remarks), remarks)
+        table = TableReader(VOCABULARY, lambda names: self._bind(names, remarks), remarks)
         if not _has_header(lines) and (guess := guess_columns(lines)):
             taken = ", ".join(name or "(unread)" for name in guess.names)
             remarks.note(f"it has no header, so its columns were taken for {taken}.")
@@ -65,7 +65,9 @@ class Sacct:
         ours: dict[tuple[str, str], list[History]] = {}
         for id in list(self._rows):
             rows = self._rows.pop(id)
-            if isinstance(rows[0], JobRow) or any(isinstance(row, JobRow) for row in rows):
+            if isinstance(rows[0], SacctJobRow) or any(
+                isinstance(row, SacctJobRow) for row in rows
+            ):
                 for key, history in jobs.histories(id, rows):
                     if key:
                         ours.setdefault((history.labels.get("user", ""), key), []).append(history)

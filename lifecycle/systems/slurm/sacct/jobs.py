@@ -12,7 +12,7 @@ from attrs import evolve
 
 from lifecycle.importers.history import History, Run, alike
 from lifecycle.systems.slurm import expand_nodes, is_over, marks, state_name
-from lifecycle.systems.slurm.sacct.rows import AnyRow, JobRow, Record, StepRow
+from lifecycle.systems.slurm.sacct.rows import AnyRow, Record, SacctJobRow, StepRow
 
 _SECOND = timedelta(seconds=1)
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
@@ -47,7 +47,7 @@ def _with_steps(rows: list[AnyRow]) -> list[Record]:
     attempts: list[Record] = []
     unplaced = []
     for row in rows:
-        if isinstance(row, JobRow):
+        if isinstance(row, SacctJobRow):
             attempts.append(Record(row, []))
         elif attempts and _could_hold(attempts[-1].job, row):
             attempts[-1].steps.append(row)
@@ -63,7 +63,7 @@ def _with_steps(rows: list[AnyRow]) -> list[Record]:
     return attempts
 
 
-def _could_hold(job: JobRow, step: StepRow) -> bool:
+def _could_hold(job: SacctJobRow, step: StepRow) -> bool:
     if step.start is None or step.start == job.start:
         return True
     early = job.start and job.start - step.start > _SKEW
@@ -111,7 +111,7 @@ def _distinct(attempts: list[Record]) -> list[Record]:
     return kept
 
 
-def _same_run(old: JobRow, new: JobRow) -> bool:
+def _same_run(old: SacctJobRow, new: SacctJobRow) -> bool:
     if _differ(old, new, "cluster"):
         return False
     if old.submit and new.submit:
@@ -129,13 +129,13 @@ def _knowledge(attempt: Record) -> tuple[bool, bool, bool, int]:
     return is_over(row.state), bool(row.start), bool(steps), sum(map(bool, row[:-1]))
 
 
-def _continues(old: JobRow, new: JobRow) -> bool:
+def _continues(old: SacctJobRow, new: SacctJobRow) -> bool:
     """A run after a success is another job: a reused id, or the next of a scrontab's runs."""
     succeeded = state_name(old.state) == "COMPLETED"
     return not succeeded and not _differ(old, new, "user") and alike(old.name, new.name)
 
 
-def _differ(old: JobRow, new: JobRow, label: str) -> bool:
+def _differ(old: SacctJobRow, new: SacctJobRow, label: str) -> bool:
     return not alike(old.labels.get(label, ""), new.labels.get(label, ""))
 
 

@@ -21,7 +21,7 @@ FIELDS = (
 COMMAND = f"sacct -a -P --duplicates --noconvert -S now-7days -o {FIELDS}"
 
 
-class JobRow(NamedTuple):
+class SacctJobRow(NamedTuple):
     """One run of a job. A requeue gives another under the same id."""
 
     name: str
@@ -53,13 +53,13 @@ class StepRow(NamedTuple):
     line: int
 
 
-AnyRow = JobRow | StepRow
+AnyRow = SacctJobRow | StepRow
 
 
 class Record(NamedTuple):
     """One run of a job, with its steps."""
 
-    job: JobRow
+    job: SacctJobRow
     steps: list[StepRow]
 
     @property

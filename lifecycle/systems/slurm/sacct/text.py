@@ -14,7 +14,7 @@ from lifecycle.importers.remarks import bad
 from lifecycle.importers.table import Vocabulary, picker
 from lifecycle.importers.times import moment
 from lifecycle.systems.slurm import expand_nodes, is_over, parse_memory, parse_seconds, state_name
-from lifecycle.systems.slurm.sacct.rows import LABELS, OWN_STEPS, AnyRow, JobRow, StepRow
+from lifecycle.systems.slurm.sacct.rows import LABELS, OWN_STEPS, AnyRow, SacctJobRow, StepRow
 
 _TELLING = "jobid jobidraw jobname exitcode reqmem maxrss nodelist alloccpus"
 _OTHERS = """state partition account user cluster qos submit start end elapsed elapsedraw timelimit
@@ -90,7 +90,7 @@ class RowParser:
             name, code, derived, reason, submit, end, elapsed, seconds, cpu, sent = self._job(cells)
             destination, node_count = _request(*self._asked(cells))
             nodes = _nodes(nodes)
-            row = JobRow(
+            row = SacctJobRow(
                 intern(name.strip()),
                 sent,
                 labelled(LABELS, self._labels(cells)),
