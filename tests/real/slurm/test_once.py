@@ -7,6 +7,7 @@ from tests.real.slurm.user import outcomes
 
 KILL_THE_HANDLER = "kill -KILL $PPID"
 SBATCH = '/usr/bin/sbatch "$@"'
+SBATCH_HELD = '/usr/bin/sbatch --hold "$@"'
 
 
 def with_sbatch(user, text):
@@ -35,7 +36,9 @@ def test_a_handler_killed_before_sbatch_sends_again(log_in, accounting):
 def test_a_handler_killed_after_sbatch_adopts_the_job(log_in, held):
     user = log_in(accounting=False)
     user.submit("job", "true")
-    assert user.start_handler(env=with_sbatch(user, f"{SBATCH} {held}; {KILL_THE_HANDLER}")).wait()
+    assert user.start_handler(
+        env=with_sbatch(user, f"{SBATCH} {SBATCH_HELD}; {KILL_THE_HANDLER}")
+    ).wait()
     assert user.job("job").attempts[0].in_doubt
     wait_for(lambda: user.cluster.state_of(1) == ("PENDING" if held else "COMPLETED"))
     user.start_handler()
@@ -113,11 +116,12 @@ def test_a_reused_id_is_neither_adopted_nor_cancelled(log_in):
     user.submit("job", "true")
     user.shell(
         "lifecycle handler >/dev/null 2>&1 & echo $! >handler.pid",
-        env=with_sbatch(user, f"{SBATCH} --hold"),
+        env=with_sbatch(user, SBATCH_HELD),
     )
     assert user.when("job", lambda job: job.attempts and job.attempts[0].external_id == "1")
     user.shell("kill -KILL $(cat handler.pid); svc stop slurmctld; svc reset slurmctld")
     assert user.shell("sbatch --parsable --wrap 'sleep 280'") == "1\n"
+    wait_for(lambda: user.cluster.state_of(1) == "RUNNING")
     user.shell("lifecycle cancel job")
     user.work_off()
     job = user.job("job")
@@ -137,7 +141,6 @@ def test_jobs_end_while_slurmdbd_is_down(log_in):
 def test_a_handler_killed_after_it_sent_an_array_adopts_every_task(log_in, accounting):
     user = log_in(accounting=accounting)
     user.submit("job", "true", "--array", "1-5", "--memory", "64MiB")
-    held = SBATCH.replace('"$@"', '--hold "$@"')
     assert user.start_handler(env=with_sbatch(user, f"{held}; {KILL_THE_HANDLER}")).wait()
     user.start_handler()
     for n in range(1, 6):
