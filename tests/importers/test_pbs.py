@@ -92,7 +92,7 @@ def test_a_bad_value_costs_that_value_and_a_bad_line_that_line(read):
     ],
 )
 def test_exit_statuses(outcome, statuses):
-    limits = pbs.Limits(memory=Size.parse("1G"))
+    limits = pbs.PbsLimits(memory=Size.parse("1G"))
     assert {pbs.ending(it, attempt=1, limits=limits).outcome for it in statuses} == {outcome}
 
 

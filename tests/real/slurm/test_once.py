@@ -36,9 +36,8 @@ def test_a_handler_killed_before_sbatch_sends_again(log_in, accounting):
 def test_a_handler_killed_after_sbatch_adopts_the_job(log_in, held):
     user = log_in(accounting=False)
     user.submit("job", "true")
-    assert user.start_handler(
-        env=with_sbatch(user, f"{SBATCH} {SBATCH_HELD}; {KILL_THE_HANDLER}")
-    ).wait()
+    sbatch = SBATCH_HELD if held else SBATCH
+    assert user.start_handler(env=with_sbatch(user, f"{sbatch}; {KILL_THE_HANDLER}")).wait()
     assert user.job("job").attempts[0].in_doubt
     wait_for(lambda: user.cluster.state_of(1) == ("PENDING" if held else "COMPLETED"))
     user.start_handler()
@@ -141,7 +140,7 @@ def test_jobs_end_while_slurmdbd_is_down(log_in):
 def test_a_handler_killed_after_it_sent_an_array_adopts_every_task(log_in, accounting):
     user = log_in(accounting=accounting)
     user.submit("job", "true", "--array", "1-5", "--memory", "64MiB")
-    assert user.start_handler(env=with_sbatch(user, f"{held}; {KILL_THE_HANDLER}")).wait()
+    assert user.start_handler(env=with_sbatch(user, f"{SBATCH_HELD}; {KILL_THE_HANDLER}")).wait()
     user.start_handler()
     for n in range(1, 6):
         found = user.when(f"job_{n}", lambda job: job.attempts[0].external_id)
