@@ -5,12 +5,14 @@ import os
 import pty
 import signal
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from lifecycle import Journal, PolicyError
 from lifecycle.cli.arrays import Range
+from lifecycle.store.base import Holder
 from tests.handler.machine import until
 
 PIPELINE = Path(__file__).parents[2] / "examples/pipeline"
@@ -47,6 +49,16 @@ def test_thirty_samples_reach_one_merge_through_ooms_a_failure_and_a_killed_hand
     retried = {id for id, job in jobs.items() if len(job.attempts) > 1}
     assert retried == {"trim_13", "count_10", "count_20", "count_30"}
     assert jobs["count_10"].attempts[0].outcome == "oom"
+
+
+def test_a_handler_does_not_leave_while_one_on_a_lost_node_holds_the_jobs(sh):
+    sh("lifecycle submit --job a -- true")
+    lost = Holder(id="n1:7", host="n1", process="another-machine 7 0")
+    with Journal.open(sh.folder / "lifecycle.db") as journal:
+        journal.recorder.store.heartbeat(lost, timedelta(seconds=5))
+        assert journal.recorder.claim(lost, 1)
+    sh(WORK_OFF)
+    assert sh.job("a").phase == "succeeded"
 
 
 def test_a_throttle_holds_across_handlers(sh):
